@@ -1,0 +1,60 @@
+"""Make a live notebook an MCP server and an MCP client.
+
+Names load on first use, so that serving never pays for the client, nor the command for IPython.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jupyter_mcp.errors import Declined, ToolError
+from jupyter_mcp.version import __version__
+
+if TYPE_CHECKING:
+    from jupyter_mcp.connecting import connect
+    from jupyter_mcp.context import Context
+    from jupyter_mcp.magics import load_ipython_extension
+    from jupyter_mcp.serving import prompt, resource, serve, tool
+    from jupyter_mcp.sharing import share
+
+__all__ = [
+    "Context",
+    "Declined",
+    "ToolError",
+    "__version__",
+    "connect",
+    "load_ipython_extension",
+    "prompt",
+    "resource",
+    "serve",
+    "share",
+    "tool",
+]
+
+_HOMES = {
+    "Context": "context",
+    "connect": "connecting",
+    "load_ipython_extension": "magics",
+    "prompt": "serving",
+    "resource": "serving",
+    "serve": "serving",
+    "share": "sharing",
+    "tool": "serving",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def _jupyter_server_extension_points() -> list[dict[str, str]]:
+    return [{"module": "jupyter_mcp.extension"}]
+
+
+def _jupyter_labextension_paths() -> list[dict[str, str]]:
+    return [{"src": "labextension", "dest": "jupyter-mcp-magics"}]

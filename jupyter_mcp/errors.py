@@ -1,0 +1,48 @@
+"""The errors that users raise and see, and the shape in which a host gets a failed call."""
+
+import json
+from typing import Any
+
+
+class UsageError(Exception):
+    """A mistake or an outage that the user can mend. The message names the cause and the fix."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this in place of a traceback through our code, which would help nobody.
+        return [f"{type(self).__name__}: {self}"]
+
+
+class ToolError(Exception):
+    """Raise this in a tool to fail the call with a message that the caller is meant to read.
+
+    Args:
+        message: What went wrong, and what to do about it.
+        code: A word for programs to branch on.
+        details: JSON data for the caller. Values under secret-named keys are redacted.
+        internal: A note that stays in `server.log` and never reaches a host.
+    """
+
+    def __init__(
+        self, message: str, code: str = "TOOL_ERROR", details: Any = None, internal: Any = None
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+        self.details = details
+        self.internal = internal
+
+
+class Declined(ToolError):
+    """The person at the host refused or did not answer in time, or the host cannot ask."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, "DECLINED")
+
+
+def error_result(code: str, message: str, details: Any = None) -> dict[str, Any]:
+    """The `tools/call` result of a failed call. `details` must be JSON data, already redacted."""
+    error = {"code": code, "message": message}
+    if details is not None:
+        error["details"] = details
+    text = json.dumps(error, ensure_ascii=False)
+    return {"content": [{"type": "text", "text": text}], "isError": True}

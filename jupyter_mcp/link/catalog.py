@@ -1,0 +1,69 @@
+"""What a kernel offers. It sends this on every change, so gateways can list it without asking."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+KINDS = ("tools", "resources", "templates", "prompts")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One tool, resource, resource template or prompt.
+
+    Attributes:
+        definition: As MCP lists it.
+        scopes: What a guest must hold, all of them.
+        builtin: Ours rather than the user's, so listed once for all notebooks.
+        changes: Needs `--allow-writes`, `--allow-exec` or `--allow-edit`.
+        task: Whether a call becomes a task at once, for hosts that have tasks, or needs them.
+        completes: Whether any of its arguments can be completed.
+    """
+
+    definition: dict[str, Any]
+    scopes: tuple[str, ...] = ()
+    builtin: bool = False
+    changes: bool = False
+    task: Literal["optional", "required"] | None = None
+    completes: bool = False
+
+    @property
+    def name(self) -> str:
+        name: str = self.definition["name"]
+        return name
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """One notebook, as gateways see it.
+
+    Attributes:
+        instance: Random, and new for each process. Ids of kept results start with it and a dash.
+        name: The file's stem, or `--name`.
+        path: The absolute path of the notebook or script, if it has one.
+        kernel_id: Jupyter's id for the kernel, which a restart keeps.
+        wait: The notebook's own `--wait`, in seconds, if it gave one.
+        serve_cell: The line that started serving, to tell the user what to run after a restart.
+    """
+
+    instance: str
+    name: str
+    path: str | None = None
+    kernel_id: str | None = None
+    instructions: str | None = None
+    wait: float | None = None
+    serve_cell: str = "%mcp serve"
+    tools: list[Entry] = field(default_factory=list)
+    resources: list[Entry] = field(default_factory=list)
+    templates: list[Entry] = field(default_factory=list)
+    prompts: list[Entry] = field(default_factory=list)
+
+    def to_json(self) -> dict[str, Any]:
+        return vars(self) | {kind: [vars(entry) for entry in getattr(self, kind)] for kind in KINDS}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        entries = {
+            kind: [Entry(**entry | {"scopes": tuple(entry["scopes"])}) for entry in data[kind]]
+            for kind in KINDS
+        }
+        return cls(**data | entries)

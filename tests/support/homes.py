@@ -1,0 +1,30 @@
+"""Keeps tests away from the real home folder, and from each other."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def home_variables(folder):
+    """The environment variables that make `folder` the home."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return {
+        "HOME": str(folder),
+        "USERPROFILE": str(folder),
+        "APPDATA": str(folder / "AppData" / "Roaming"),
+        "LOCALAPPDATA": str(folder / "AppData" / "Local"),
+        "XDG_CONFIG_HOME": str(folder / ".config"),
+        "XDG_DATA_HOME": str(folder / ".local" / "share"),
+        "IPYTHONDIR": str(folder / ".ipython"),
+        "JUPYTER_CONFIG_DIR": str(folder / ".jupyter"),
+        "JUPYTER_DATA_DIR": str(folder / ".local" / "share" / "jupyter"),
+        "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
+        "MPLCONFIGDIR": str(
+            Path(sys.prefix, "var", "matplotlib")
+        ),  # its font cache is slow to build
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+    }
+
+
+def environment(home, **more):
+    return os.environ | home_variables(home) | more

@@ -1,0 +1,124 @@
+"""A real ipykernel, driven as a notebook drives it."""
+
+import ast
+import subprocess
+import textwrap
+import uuid
+from dataclasses import dataclass, field
+
+from jupyter_client import KernelManager
+
+from support.homes import environment
+
+
+@dataclass
+class Cell:
+    """What one cell gave."""
+
+    reply: dict = field(default_factory=dict)
+    outputs: list = field(default_factory=list)
+
+    @property
+    def error(self):
+        failed = self.reply["status"] == "error"
+        return f"{self.reply['ename']}: {self.reply['evalue']}" if failed else None
+
+    @property
+    def bundles(self):
+        return [output["data"] for output in self.outputs if "data" in output]
+
+    @property
+    def text(self):
+        """Everything that a terminal would show."""
+        return "".join(
+            output.get("text")
+            or "\n".join(output.get("traceback", ()))
+            or output.get("data", {}).get("text/plain", "") + "\n"
+            for output in self.outputs
+        )
+
+
+class Cells:
+    """Runs cells through a blocking kernel client."""
+
+    def __init__(self, client):
+        self.client = client
+        self.unclaimed = []  # IOPub messages that were not for the cell being waited for
+        self._replies = {}
+        client.start_channels()
+        client.wait_for_ready(timeout=120)
+
+    def submit(self, code):
+        """Start a cell without waiting for it."""
+        return self.client.execute(textwrap.dedent(code).strip("\n"), stop_on_error=False)
+
+    def finish(self, request):
+        """Wait for a submitted cell."""
+        cell = Cell()
+        for message in self._messages_for(request):
+            if message["msg_type"] not in ("status", "execute_input"):
+                cell.outputs.append(message["content"] | {"output_type": message["msg_type"]})
+        while request not in self._replies:
+            reply = self.client.get_shell_msg(timeout=120)
+            self._replies[reply["parent_header"]["msg_id"]] = reply["content"]
+        cell.reply = self._replies.pop(request)
+        return cell
+
+    def _messages_for(self, request):
+        earlier = [m for m in self.unclaimed if m["parent_header"].get("msg_id") == request]
+        self.unclaimed = [m for m in self.unclaimed if m["parent_header"].get("msg_id") != request]
+        while True:
+            message = earlier.pop(0) if earlier else self.client.get_iopub_msg(timeout=120)
+            if message["parent_header"].get("msg_id") != request:
+                self.unclaimed.append(message)
+            elif message["content"].get("execution_state") == "idle":
+                self.unclaimed += earlier
+                return
+            else:
+                yield message
+
+    def attempt(self, code):
+        """Run a cell that may fail."""
+        return self.finish(self.submit(code))
+
+    def run(self, code):
+        """Run a cell that must succeed."""
+        cell = self.attempt(code)
+        assert cell.error is None, cell.text or cell.error
+        return cell
+
+    def value(self, expression):
+        """The value of an expression whose repr is a literal."""
+        return ast.literal_eval(self.run(f"print(repr(({expression})))").text)
+
+
+class Kernel(Cells):
+    """A kernel for the notebook `name` in `home`; with no name, a bare one."""
+
+    def __init__(self, home, name="analysis.ipynb", env=None):
+        variables = environment(home, **env or {})
+        self.path = name and home / name
+        if name:
+            variables["JPY_SESSION_NAME"] = str(self.path)
+        self.manager = KernelManager(connection_file=str(home / f"kernel-{uuid.uuid4()}.json"))
+        self.manager.start_kernel(env=variables, cwd=home, stdout=subprocess.DEVNULL)
+        super().__init__(self.manager.client())
+
+    @property
+    def pid(self):
+        return self.manager.provisioner.pid
+
+    def interrupt(self):
+        self.manager.interrupt_kernel()
+
+    def restart(self, now=True):
+        self.client.stop_channels()
+        self.manager.restart_kernel(now=now)
+        super().__init__(self.manager.client())
+
+    def kill(self):
+        self.manager.provisioner.process.kill()
+
+    def close(self):
+        self.client.stop_channels()
+        self.manager.shutdown_kernel(now=True)

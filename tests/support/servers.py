@@ -1,0 +1,86 @@
+"""A real Jupyter Server on loopback."""
+
+import json
+import socket
+import subprocess
+import sys
+import uuid
+
+import httpx
+from jupyter_client import BlockingKernelClient
+
+from support.homes import environment
+from support.kernels import Cells
+from support.waiting import wait_for
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as sock:
+        return sock.getsockname()[1]
+
+
+class JupyterServer:
+    """`url` ends with the base URL and a slash; `api` is a client that has logged in."""
+
+    def __init__(self, home, *arguments, base_url="/user/a%40b/", app="jupyter_server", env=None):
+        self.home = home
+        self.token = uuid.uuid4().hex
+        self.log = home / f"jupyter-{self.token}.log"
+        self._kernels = []
+        command = [
+            *(sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+            f"--port={free_port()}",
+            f"--ServerApp.base_url={base_url}",
+            f"--ServerApp.root_dir={home}",
+            f"--IdentityProvider.token={self.token}",
+            "--ServerApp.allow_unauthenticated_access=False",
+            *arguments,
+        ]
+        with self.log.open("wb") as log:
+            self.process = subprocess.Popen(
+                command, env=environment(home, **env or {}), cwd=home, stdout=log, stderr=log
+            )
+        self.url = f"http://127.0.0.1:{wait_for(self._port, 120)}{base_url}"
+        headers = {"Authorization": f"token {self.token}"}
+        self.api = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
+        wait_for(self._answers)
+
+    def _port(self):
+        assert self.process.poll() is None, self.log.read_text()
+        try:
+            info = self.home / "runtime" / f"jpserver-{self.process.pid}.json"
+            return json.loads(info.read_bytes())["port"]
+        except (OSError, ValueError):
+            return None
+
+    def _answers(self):
+        try:
+            return self.api.get("api/status").is_success
+        except httpx.TransportError:
+            return False
+
+    def open(self, path="analysis.ipynb"):
+        """Start a session for a notebook, made empty if need be, and give its `Cells`."""
+        if not (self.home / path).exists():
+            (self.home / path).parent.mkdir(parents=True, exist_ok=True)
+            self.api.put(f"api/contents/{path}").raise_for_status()
+        model = {"path": path, "name": path, "type": "notebook", "kernel": {"name": "python3"}}
+        session = self.api.post("api/sessions", json=model).raise_for_status().json()
+        cells = self.attach(session["kernel"]["id"])
+        cells.session_id = session["id"]
+        return cells
+
+    def attach(self, kernel_id):
+        client = BlockingKernelClient()
+        client.load_connection_file(self.home / "runtime" / f"kernel-{kernel_id}.json")
+        self._kernels.append(client)
+        cells = Cells(client)
+        cells.kernel_id = kernel_id
+        return cells
+
+    def close(self):
+        for client in self._kernels:
+            client.stop_channels()
+        self.api.close()
+        self.process.terminate()
+        self.process.wait(120)
