@@ -1,0 +1,220 @@
+"""The owner's token and the guests'.
+
+Each token has a file of its own in an owner-only folder, and names that file: `jmcp_KEY_SECRET`.
+So checking one is a single read, revoking one is a single unlink, and writers need no lock.
+A guest's file holds only a hash of the token.
+"""
+
+import hashlib
+import hmac
+import json
+import os
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+from jupyter_core.paths import jupyter_data_dir
+
+from jupyter_mcp.access.caller import OWNER, Caller
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.storage import private_folder, write_atomically
+
+OWNER_VARIABLE = "JUPYTER_MCP_OWNER_TOKEN"
+DEFAULT_LIFETIME = 30 * 24 * 3600
+
+_VERSION = 1
+_TOKEN = re.compile(r"jmcp_(owner|[0-9a-f]{16})_[0-9a-f]{48}")
+_NAME = re.compile(r"\w[\w.@+-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Guest:
+    """What a guest's token allows. The fields mean what those of `Caller` do."""
+
+    name: str
+    sha256: str
+    notebooks: Sequence[str] | None
+    tools: Sequence[str] | None
+    scopes: Sequence[str]
+    tenant: str | None
+    expires: float | None
+
+    @property
+    def expired(self) -> bool:
+        return self.expires is not None and time.time() >= self.expires
+
+    @cached_property
+    def caller(self) -> Caller:
+        # The id follows the token, so that a later guest of the same name inherits nothing.
+        return Caller(
+            id=f"guest:{self.name}:{self.sha256[:12]}",
+            name=self.name,
+            scopes=self.scopes,
+            tenant=self.tenant,
+            tools=self.tools,
+            notebooks=self.notebooks,
+        )
+
+
+def owner_token() -> str:
+    """The owner's token: the one from the environment, or else one made on first use."""
+    return Tokens().owner()
+
+
+class Tokens:
+    """This OS user's tokens. Any number of threads and processes may use them at once."""
+
+    def __init__(self) -> None:
+        self.folder = Path(jupyter_data_dir(), "mcp", "tokens")
+        self._given_owner = os.environ.get(OWNER_VARIABLE, "").strip()
+
+    def identify(self, token: str) -> Caller | None:
+        """Whose token this is, or None if it is unknown, revoked or expired."""
+        if self._given_owner and hmac.compare_digest(_hash(token), _hash(self._given_owner)):
+            return OWNER
+        if not (match := _TOKEN.fullmatch(token)):
+            return None
+        try:
+            if match[1] == "owner":
+                valid = not self._given_owner and hmac.compare_digest(token, self._stored_owner())
+                return OWNER if valid else None
+            guest = self._guest(match[1])
+        except (FileNotFoundError, UsageError):
+            return None
+        valid = hmac.compare_digest(_hash(token), guest.sha256) and not guest.expired
+        return guest.caller if valid else None
+
+    def owner(self) -> str:
+        """See `owner_token`."""
+        if self._given_owner:
+            return self._given_owner
+        if not self._path("owner").exists():
+            self._claim("owner", {"token": _new_token("owner")})
+        return self._stored_owner()
+
+    def create(
+        self,
+        name: str,
+        *,
+        notebooks: Sequence[str | Path] | None,
+        tools: Sequence[str] | None = None,
+        scopes: Sequence[str] = (),
+        tenant: str | None = None,
+        lifetime: float | None = DEFAULT_LIFETIME,
+    ) -> str:
+        """Make a guest's token, which cannot be read again.
+
+        Args:
+            name: What logs and `ctx.caller` show.
+            notebooks: The paths of the notebooks that the guest may reach; None for all.
+            tools: Globs for what the guest may use there; None for all that needs no scope.
+            scopes: The guest's scopes.
+            tenant: What `ctx.tenant` shows.
+            lifetime: Seconds until the token expires; None for never.
+        """
+        if not _NAME.fullmatch(name):
+            raise UsageError(
+                f"{name!r} cannot name a guest. Use up to 64 letters, digits and _ . @ + -"
+            )
+        if name.casefold() == OWNER.name:
+            raise UsageError(f"A guest called {name!r} would look like you. Pick another name.")
+        key = _key(name)
+        token = _new_token(key)
+        guest = Guest(
+            name=name,
+            sha256=_hash(token),
+            notebooks=None if notebooks is None else [os.path.realpath(n) for n in notebooks],
+            tools=tools,
+            scopes=scopes,
+            tenant=tenant,
+            expires=None if lifetime is None else time.time() + lifetime,
+        )
+        if not self._claim(key, asdict(guest)):
+            raise UsageError(
+                f"{name} has a token already. To replace it, first run: "
+                f"jupyter mcp token revoke {name}"
+            )
+        return token
+
+    def revoke(self, name: str) -> None:
+        """End a guest's token, from their next request on."""
+        try:
+            self._path(_key(name)).unlink()
+        except FileNotFoundError:
+            raise UsageError(
+                f"There is no guest called {name!r}. See them with: jupyter mcp token list"
+            ) from None
+
+    def list(self) -> Sequence[Guest]:
+        """The guests by name, with those whose tokens have expired."""
+        guests = []
+        for path in self.folder.glob(f"{'[0-9a-f]' * 16}.json"):
+            try:
+                guests.append(self._guest(path.stem))
+            except FileNotFoundError:
+                continue  # revoked just now
+        return sorted(guests, key=lambda guest: guest.name)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / f"{key}.json"
+
+    def _read(self, key: str) -> tuple[str, bytes]:
+        # This runs for each HTTP request, where pathlib and a buffer would triple its cost.
+        path = f"{self.folder}{os.sep}{key}.json"
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
+            return path, file.read()
+
+    def _guest(self, key: str) -> Guest:
+        guest: Guest = _parse(Guest, *self._read(key))
+        return guest
+
+    def _stored_owner(self) -> str:
+        owner: _Owner = _parse(_Owner, *self._read("owner"))
+        return owner.token
+
+    def _claim(self, key: str, record: dict[str, Any]) -> bool:
+        """Store `record`, unless another writer has taken `key`."""
+        private_folder(self.folder.parent)
+        draft = private_folder(self.folder) / f".{secrets.token_hex()}"
+        write_atomically(draft, json.dumps({"version": _VERSION, **record}).encode())
+        try:
+            self._path(key).hardlink_to(draft)  # unlike a rename, this never overwrites
+        except FileExistsError:
+            return False
+        finally:
+            draft.unlink()
+        return True
+
+
+@dataclass(frozen=True)
+class _Owner:
+    token: str
+
+
+@lru_cache(maxsize=1024)
+def _parse(kind: type, path: str, data: bytes) -> Any:
+    try:
+        record = json.loads(data)
+        if record.pop("version") != _VERSION:
+            raise UsageError(f"{path} was written by a newer jupyter_mcp. Upgrade this one.")
+        return kind(**record)
+    except (ValueError, TypeError, KeyError, AttributeError):
+        raise UsageError(f"{path} is damaged. Delete it, and make that token again.") from None
+
+
+def _new_token(key: str) -> str:
+    return f"jmcp_{key}_{secrets.token_hex(24)}"
+
+
+def _key(name: str) -> str:
+    return _hash(name)[:16]
+
+
+def _hash(text: str) -> str:
+    # A token is 192 random bits, so a salt or a slow hash would add nothing.
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()
