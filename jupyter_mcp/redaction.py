@@ -1,0 +1,89 @@
+"""Keeps secrets out of errors, logs and saved notebooks.
+
+A secret is known by its name, by its shape, or because we were given it. Every pattern starts at a
+literal or at the start of a word and has bounded repeats, so scrubbing takes linear time.
+"""
+
+import os
+import re
+from functools import cache
+from typing import Any
+
+REDACTED = "[REDACTED]"
+_SHORTEST_SECRET = 6  # a shorter value would match ordinary text
+
+_SECRET_NAME = (
+    r"(?:^|_)(?:pass(?:word|wd|phrase)|pwd|secrets?|token|credentials?|authorization|auth|cookies?"
+    r"|(?:api|access|private|secret|account|signing|license)_?keys?|dsn|sig|connection_string)"
+    r"(?:_(?:key|value|header|string|hash|id|\d+))?$|(?:password|secret|token)$"
+)
+_SHAPES = (
+    r"\b(?:jmcp_|sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abprs]-|AIza)"
+    r"[\w-]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
+    r"|(?<=\b[Bb]earer )[\w.~+/=-]{8,}"
+)
+_URL_PASSWORD = r"(://[^\s/:@]{0,256}:)[^\s/]{1,512}(?=@)"
+_NAMED = r"""(?<![\w-])([\w-]{1,80})\\?["']?[ \t]{0,8}(?:=(?!=)|:)[ \t]{0,8}"""
+_VALUE = r"""\\?"[^"\n]*"?|'[^'\n]*'?|(?:(?i:bearer|basic|token) )?[^\s"'&,;]+"""
+
+_remembered: frozenset[str] = frozenset()
+_pattern = cache(re.compile)  # compiled on first use, which `%mcp serve` need not pay for
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a key, parameter, header or variable of this name is likely to hold a secret."""
+    words = _pattern(r"(?<=[a-z])(?=[A-Z])|[\W_]+").sub("_", name).lower()
+    return name not in ("PWD", "OLDPWD") and bool(_pattern(_SECRET_NAME).search(words))
+
+
+def remember_secret(value: str) -> None:
+    """Hide this exact value wherever it turns up from now on."""
+    global _remembered
+    if len(value) >= _SHORTEST_SECRET:
+        _remembered |= {value}
+
+
+def scrub(text: str) -> str:
+    """`text`, with what looks like a secret replaced."""
+    return _scrub(text, _known_secrets())
+
+
+def redact(data: Any) -> Any:
+    """A copy of JSON data with every string scrubbed, and nothing under a secret-named key."""
+    known = _known_secrets()
+
+    def walk(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {k: REDACTED if is_secret_name(str(k)) else walk(v) for k, v in value.items()}
+        if isinstance(value, list | tuple):
+            return [walk(item) for item in value]
+        return _scrub(value, known) if isinstance(value, str) else value
+
+    return walk(data)
+
+
+@cache
+def _is_secret_variable(name: str) -> bool:
+    return is_secret_name(name)
+
+
+def _known_secrets() -> list[str]:
+    exported = (os.environ.get(name, "") for name in os.environ if _is_secret_variable(name))
+    values = {*_remembered, *(value for value in exported if len(value) >= _SHORTEST_SECRET)}
+    return sorted(values, key=len, reverse=True)
+
+
+def _scrub(text: str, known: list[str]) -> str:
+    for value in known:
+        text = text.replace(value, REDACTED)
+    text = _pattern(_URL_PASSWORD).sub(rf"\1{REDACTED}", _pattern(_SHAPES).sub(REDACTED, text))
+    parts, done = [], 0
+    for named in _pattern(_NAMED).finditer(text):
+        if named.start() < done or not is_secret_name(named[1]):
+            continue
+        if value := _pattern(_VALUE).match(text, named.end()):
+            quote = value[0][0] if value[0][0] in "\"'" else ""
+            parts += [text[done : named.end()], quote, REDACTED, quote]
+            done = value.end()
+    return "".join([*parts, text[done:]])
