@@ -1,0 +1,67 @@
+"""Python types as the forms that hosts show to a person, and the answers as Python values."""
+
+from typing import Any
+
+from jupyter_mcp.errors import Declined
+
+
+class Form:
+    """A question as MCP puts it: an object of plain fields, with no references or nulls."""
+
+    def __init__(self, message: str, kind: Any) -> None:
+        from pydantic import TypeAdapter  # slow to import, and most tools never ask
+
+        self._message = message
+        self._adapter = TypeAdapter(dict if isinstance(kind, dict) else kind)
+        self._single = False
+        if isinstance(kind, dict):
+            self._schema = kind
+            return
+        schema = self._adapter.json_schema()
+        definitions = schema.pop("$defs", {})
+        if kind is bool:
+            # Accepting the form as it stands means yes.
+            schema = {"properties": {"value": schema | {"title": "Yes", "default": True}}}
+            self._single = True
+        elif "properties" not in schema:
+            schema = {"properties": {"value": schema}, "required": ["value"]}
+            self._single = True
+        fields = {k: _field(k, field, definitions) for k, field in schema["properties"].items()}
+        self._schema = {"type": "object", "properties": fields}
+        if "required" in schema:
+            self._schema["required"] = schema["required"]
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The params of `elicitation/create`."""
+        return {"message": self._message, "requestedSchema": self._schema}
+
+    def read(self, result: dict[str, Any]) -> Any:
+        """The value in the host's answer."""
+        if result["action"] != "accept":
+            raise Declined("The person at the host declined.")
+        content = result.get("content") or {}
+        if self._single:
+            content = content.get("value", self._schema["properties"]["value"].get("default"))
+        try:
+            return self._adapter.validate_python(content)
+        except ValueError:
+            raise Declined("The host's answer does not fit the question.") from None
+
+
+def _field(name: str, schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    field = {word: value for word, value in schema.items() if value is not None}
+    choices = [choice for choice in field.pop("anyOf", ()) if choice.get("type") != "null"]
+    if len(choices) == 1:
+        field = choices[0] | field
+    if reference := field.pop("$ref", None):
+        field = definitions[reference.rpartition("/")[2]] | field
+    if field.get("type") == "array" and "items" in field:
+        field["items"] = _field(name, field["items"], definitions)
+        if "enum" in field["items"]:
+            return field
+    if field.get("type") not in ("string", "integer", "number", "boolean"):
+        raise TypeError(
+            f"A host cannot ask for {name!r}: a form holds text, numbers, booleans and choices."
+        )
+    return field
