@@ -1,0 +1,194 @@
+"""The servers in a host's config, as that host would start them."""
+
+import json
+import os
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from dotenv import dotenv_values
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError
+
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.hosts.files import ConfigFile
+from jupyter_mcp.hosts.jsonc import Json
+from jupyter_mcp.hosts.known import HOSTS, Host
+from jupyter_mcp.hosts.ours import our_arguments
+
+
+@dataclass(frozen=True)
+class ServerEntry:
+    """One server, with its variables filled in. All but the command may hold secrets.
+
+    Attributes:
+        is_ours: Whether it starts `jupyter mcp`.
+        problem: Why it cannot be used, if so. One such entry does not spoil the others.
+    """
+
+    command: str | None = None
+    args: list[str] = field(default_factory=list, repr=False)
+    env: dict[str, str] = field(default_factory=dict, repr=False)
+    cwd: str | None = None
+    url: str | None = field(default=None, repr=False)
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    is_ours: bool = False
+    problem: str | None = None
+
+
+def read_servers(host_or_file: str) -> dict[str, ServerEntry]:
+    """The servers that are switched on in a file, or in the user's own config of a host.
+
+    A project's config may have come with a download, so it is read only when named as a file.
+    """
+    if host := HOSTS.get(host_or_file):
+        config = ConfigFile(host, host.user_file())
+    elif (path := Path(host_or_file).expanduser().absolute()).is_file():
+        config = ConfigFile(_host_of(path), path)
+    else:
+        raise UsageError(f"{host_or_file!r} is neither a file nor one of: {', '.join(HOSTS)}.")
+    if servers := entries_of(config):
+        return servers
+    hint = ""
+    if host and host.project_file and host.file("project").exists():
+        hint = f" To use this project's, name its file: {host.project_file}"
+    raise UsageError(f"There are no servers in {config.path}.{hint}")
+
+
+def entries_of(config: ConfigFile) -> dict[str, ServerEntry]:
+    """The servers that are switched on in `config`."""
+    project = _project_of(config)
+    entries = {}
+    for name, written in (config.servers | _private_servers(config.data)).items():
+        try:
+            fields = _Fields.model_validate(written)
+            if fields.enabled and not fields.disabled:
+                entries[name] = _resolve(fields, config.host, project)
+            continue
+        except ValidationError as error:
+            first = error.errors()[0]
+            problem = f"{'.'.join(map(str, first['loc'])) or 'its entry'} is of the wrong type."
+        except UsageError as error:
+            problem = str(error)
+        entries[name] = ServerEntry(
+            is_ours=our_arguments(written) is not None,
+            problem=f"{name!r} in {config.path} cannot be used: {problem}",
+        )
+    return entries
+
+
+def _as_text(value: Any) -> Any:
+    return json.dumps(value) if isinstance(value, int | float) else value
+
+
+_Text = Annotated[str, BeforeValidator(_as_text)]
+
+
+class _Forwarded(BaseModel):
+    name: str
+
+
+class _Fields(BaseModel):
+    """What any of the hosts may have in an entry."""
+
+    command: str | None = None
+    args: list[_Text] = []
+    env: dict[str, _Text | None] = {}
+    env_file: str | None = Field(None, validation_alias="envFile")
+    env_vars: list[str | _Forwarded] = []
+    cwd: str | None = None
+    url: str | None = Field(None, validation_alias=AliasChoices("httpUrl", "url"))
+    headers: dict[str, _Text] = Field({}, validation_alias=AliasChoices("headers", "http_headers"))
+    env_http_headers: dict[str, str] = {}
+    bearer_token_env_var: str | None = None
+    enabled: bool = True
+    disabled: bool = False
+
+
+def _resolve(fields: _Fields, host: Host, project: Path | None) -> ServerEntry:
+    folder = project or Path.cwd()
+
+    def fill(text: str) -> str:
+        return re.sub(host.variables, lambda v: _value(v, folder), text) if host.variables else text
+
+    if fields.url:
+        headers = {name: fill(value) for name, value in fields.headers.items()}
+        headers |= {h: os.environ[v] for h, v in fields.env_http_headers.items() if v in os.environ}
+        if fields.bearer_token_env_var:
+            headers["Authorization"] = f"Bearer {_variable(fields.bearer_token_env_var)}"
+        return ServerEntry(url=fill(fields.url), headers=headers)
+    if not fields.command:
+        raise UsageError("it has neither a command nor a url.")
+    forwarded = (item if isinstance(item, str) else item.name for item in fields.env_vars)
+    env = {name: os.environ.get(name) for name in forwarded}
+    if fields.env_file:
+        env |= _read_env_file(folder / fill(fields.env_file))
+    env |= {name: value and fill(value) for name, value in fields.env.items()}
+    cwd = folder / Path(fill(fields.cwd)).expanduser() if fields.cwd else project
+    return ServerEntry(
+        command=fill(fields.command),
+        args=[fill(argument) for argument in fields.args],
+        env={name: value for name, value in env.items() if value is not None},
+        cwd=None if cwd is None else str(cwd),
+        is_ours=our_arguments(vars(fields)) is not None,
+    )
+
+
+def _value(reference: re.Match[str], folder: Path) -> str:
+    if reference["variable"]:
+        return _variable(reference["variable"], reference.groupdict().get("default"))
+    builtins = {
+        "userHome": str(Path.home()),
+        "workspaceFolder": str(folder),
+        "workspaceFolderBasename": folder.name,
+        "pathSeparator": os.sep,
+        "/": os.sep,
+    }
+    if reference["builtin"] not in builtins:
+        raise UsageError(f"only its host can fill in {reference[0]}. Connect to it by hand.")
+    return builtins[reference["builtin"]]
+
+
+def _variable(name: str, default: str | None = None) -> str:
+    value = os.environ.get(name, default)
+    if value is None:
+        raise UsageError(f"it needs the environment variable {name}, which is not set.")
+    return value
+
+
+def _read_env_file(path: Path) -> dict[str, str | None]:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return dotenv_values(stream=file, interpolate=False)
+    except (OSError, UnicodeDecodeError):
+        raise UsageError(f"its envFile, {path}, is missing or is not UTF-8 text.") from None
+
+
+def _private_servers(data: dict[str, Any]) -> dict[str, Any]:
+    """What `claude mcp add` keeps in the user's config for this folder, or the nearest above."""
+    projects = data.get("projects")
+    for folder in (Path.cwd(), *Path.cwd().parents) if isinstance(projects, dict) else ():
+        match data["projects"].get(folder.as_posix()):
+            case {"mcpServers": dict(servers)} if servers:
+                return servers
+    return {}
+
+
+def _project_of(config: ConfigFile) -> Path | None:
+    """The folder whose config this is; None for the user's own, and for a file from elsewhere."""
+    relative = config.host.project_file
+    if relative and config.path.match(relative) and config.path != config.host.user_file():
+        return config.path.parents[relative.count("/")]
+    return None
+
+
+def _host_of(path: Path) -> Host:
+    """Whose rules a file follows, by its place, or else by its content."""
+    for host in HOSTS.values():
+        if path.match(host.project_file or host.user_file().name) or path == host.user_file():
+            return host
+    if path.suffix.lower() == ".toml":
+        return HOSTS["codex"]
+    if "servers" in ConfigFile(HOSTS["cursor"], path).data:
+        return HOSTS["vscode"]
+    return replace(HOSTS["claude-code"], syntax=Json(comments=True, trailing_commas=True))

@@ -1,0 +1,65 @@
+"""The tokens that this OS user presents to remote Jupyters, kept out of hosts' configs."""
+
+import hashlib
+import json
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+from jupyter_core.paths import jupyter_data_dir
+
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.storage import private_folder, write_atomically
+
+_VERSION = 1
+
+
+def checked_url(url: str) -> str:
+    """`url`, if it can stand in a config file and on a command line."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not url.isprintable():
+        raise UsageError("--url takes a URL such as https://hub.example/user/ana/mcp")
+    if parts.username or parts.password or "token" in parse_qs(parts.query):
+        raise UsageError(
+            "Take the token or password out of the URL, where other programs could read it. "
+            "`jupyter mcp install HOST --url URL` asks for the token."
+        )
+    return url
+
+
+def checked_token(token: str) -> str:
+    """`token` without the space around it, if it can go into a header."""
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):
+        raise UsageError("That token has a character that no token has. Copy it again.")
+    return token
+
+
+def store_token(url: str, token: str) -> None:
+    path = _path(url)
+    private_folder(path.parent.parent)
+    private_folder(path.parent)
+    write_atomically(path, json.dumps({"version": _VERSION, "url": url, "token": token}).encode())
+
+
+def stored_token(url: str) -> str | None:
+    """The token for exactly this URL, so that none is ever sent to another server."""
+    path = _path(url)
+    try:
+        record = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError:
+        record = None
+    match record:
+        case {"version": version, "token": str(token)} if version == _VERSION:
+            return token
+    raise UsageError(f"{path} cannot be read. Run again: jupyter mcp install HOST --url {url}")
+
+
+def _path(url: str) -> Path:
+    name = hashlib.sha256(url.encode()).hexdigest()[:32]
+    return Path(jupyter_data_dir(), "mcp", "remotes", f"{name}.json")
