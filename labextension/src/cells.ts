@@ -1,0 +1,151 @@
+/**
+ * A host's work on the open notebook. It goes through the shared model, so it shows at once, is on
+ * the undo stack, and reaches collaborators. It never moves the user's cursor or changes the mode,
+ * which would turn what they type next into commands.
+ */
+
+import type { YCodeCell, YNotebook } from '@jupyter/ydoc';
+import { Cell, CodeCell, ICellModel, isCodeCellModel, MarkdownCell } from '@jupyterlab/cells';
+import { NotebookPanel } from '@jupyterlab/notebook';
+
+import { Refusal } from './channel';
+import { Edit } from './protocol';
+
+interface Selection {
+  ids: string[] | null;
+  outputs: boolean;
+}
+
+/** Cells in the shape of nbformat. Without `outputs`, only the kind of each output is given. */
+export function readCells(panel: NotebookPanel, { ids, outputs }: Selection): object[] {
+  const cells = ids?.map(id => find(panel, id)) ?? panel.content.widgets;
+  return cells.map(({ model }) => ({
+    id: model.id,
+    cell_type: model.type,
+    source: model.sharedModel.getSource(),
+    metadata: ids ? model.metadata : {},
+    ...results(model, outputs),
+  }));
+}
+
+function results(model: ICellModel, whole: boolean): object {
+  if (!isCodeCellModel(model)) {
+    return {};
+  }
+  const { outputs, executionCount } = model;
+  const kind = (_: unknown, index: number) => ({ output_type: outputs.get(index).type });
+  return {
+    execution_count: executionCount,
+    outputs: whole ? outputs.toJSON() : Array.from({ length: outputs.length }, kind),
+  };
+}
+
+/** Check and change in one step, so that no keystroke falls between the two. */
+export function editCell(panel: NotebookPanel, edit: Edit): void {
+  if (panel.context.contentsModel?.writable === false) {
+    throw new Refusal('FORBIDDEN', 'This notebook is read-only.');
+  }
+  const notebook = panel.context.model.sharedModel as YNotebook;
+  const cells = panel.content.widgets;
+  const place = (id: string | null) => (id ? cells.indexOf(find(panel, id)) : cells.length);
+
+  if (edit.action === 'insert') {
+    const { id, cell_type, source } = edit;
+    const index = place(edit.before);
+    const metadata = cell_type === 'code' ? { trusted: true } : {};
+    step(notebook, () => notebook.insertCell(index, { id, cell_type, source, metadata }));
+    return flash(find(panel, id));
+  }
+
+  const cell = find(panel, edit.id);
+  const index = cells.indexOf(cell);
+  const shared = cell.model.sharedModel as YCodeCell;
+  const { cell_type, source } = edit.expected;
+  if (cell.model.type !== cell_type || shared.getSource() !== source) {
+    throw new Refusal('STALE_CELL', `Cell ${edit.id} has just been changed. Read it again.`);
+  }
+
+  if (edit.action === 'clear') {
+    step(shared, () => shared.setOutputs([]));
+  } else if (edit.action === 'write' && edit.cell_type === cell_type) {
+    step(shared, () => shared.updateSource(...difference(source, edit.source)));
+  } else if (cell.editor?.hasFocus() && document.hasFocus()) {
+    // The rest take the cell's editor away.
+    throw new Refusal('BUSY', `The user is typing in cell ${edit.id}. Try again later.`);
+  } else if (edit.action === 'write') {
+    const { id, cell_type, source } = edit;
+    const metadata = shared.getMetadata();
+    step(notebook, () => {
+      notebook.deleteCell(index);
+      notebook.insertCell(index, { id, cell_type, source, metadata });
+    });
+  } else if (edit.action === 'move') {
+    const to = place(edit.before);
+    step(notebook, () => notebook.moveCell(index, to > index ? to - 1 : to));
+  } else {
+    return step(notebook, () => notebook.deleteCell(index));
+  }
+  flash(find(panel, edit.id));
+}
+
+/** Run cells in order until one fails, and give those that ran. */
+export async function runCells(
+  panel: NotebookPanel,
+  { ids }: { ids: string[] },
+  cancelled: AbortSignal,
+): Promise<object[]> {
+  ids.forEach(id => find(panel, id));
+  const ran = [];
+  for (const id of ids) {
+    cancelled.throwIfAborted();
+    const cell = find(panel, id);
+    ran.push(id);
+    if (cell instanceof MarkdownCell && !cell.editor?.hasFocus()) {
+      cell.rendered = true;
+    } else if (cell instanceof CodeCell) {
+      const reply = await CodeCell.execute(cell, panel.sessionContext);
+      if (reply?.content.status === 'error') {
+        break;
+      } else if (reply && reply.content.status !== 'ok') {
+        throw new Refusal('CANCELLED', `Cell ${id} did not run: a cell queued before it failed.`);
+      }
+    }
+  }
+  return readCells(panel, { ids: ran, outputs: true });
+}
+
+function find(panel: NotebookPanel, id: string): Cell {
+  const cell = panel.content.widgets.find(cell => cell.model.id === id);
+  if (!cell) {
+    throw new Refusal('NO_SUCH_CELL', `No cell has the id ${id}. read_notebook lists the ids.`);
+  }
+  return cell;
+}
+
+/** Make `change` one step of Undo, apart from whatever was typed just before or after it. */
+function step(model: YNotebook | YCodeCell, change: () => void): void {
+  model.undoManager?.stopCapturing();
+  model.transact(change);
+  model.undoManager?.stopCapturing();
+}
+
+/** The smallest span to replace, which leaves a cursor outside it where it is. */
+function difference(before: string, after: string): [start: number, end: number, text: string] {
+  const [old, now] = [Array.from(before), Array.from(after)]; // never half of a surrogate pair
+  const shorter = Math.min(old.length, now.length);
+  let head = 0;
+  let tail = 0;
+  while (head < shorter && old[head] === now[head]) {
+    head++;
+  }
+  while (head + tail < shorter && old.at(-1 - tail) === now.at(-1 - tail)) {
+    tail++;
+  }
+  const offset = (points: number) => old.slice(0, points).join('').length;
+  return [offset(head), offset(old.length - tail), now.slice(head, now.length - tail).join('')];
+}
+
+function flash(cell: Cell): void {
+  const color = getComputedStyle(document.body).getPropertyValue('--jp-brand-color3');
+  cell.node.animate({ backgroundColor: [color, 'transparent'] }, 1500);
+}

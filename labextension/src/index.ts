@@ -1,0 +1,155 @@
+import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { ICommandPalette } from '@jupyterlab/apputils';
+import { EditorExtensionRegistry, IEditorExtensionRegistry } from '@jupyterlab/codemirror';
+import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
+import { ISettingRegistry } from '@jupyterlab/settingregistry';
+import { IStatusBar } from '@jupyterlab/statusbar';
+import { Debouncer } from '@lumino/polling';
+import { Signal } from '@lumino/signaling';
+
+import { callHighlighting } from './highlighting';
+import { serveLine, startServing } from './kernel';
+import { markCells } from './marks';
+import { McpPanel } from './panel';
+import { StatusItem } from './status';
+import { Preferences, Tab } from './tab';
+import { attempt } from './views/controls';
+
+const SHOW_PANEL = 'jupyter-mcp:show-panel';
+
+const plugin: JupyterFrontEndPlugin<void> = {
+  id: 'jupyter-mcp-magics:plugin',
+  description: 'The MCP side panel, and the way for hosts to work on open notebooks.',
+  autoStart: true,
+  requires: [INotebookTracker, ISettingRegistry],
+  optional: [ICommandPalette, IStatusBar, ILayoutRestorer],
+  activate: async (
+    app: JupyterFrontEnd,
+    notebooks: INotebookTracker,
+    registry: ISettingRegistry,
+    palette: ICommandPalette | null,
+    statusBar: IStatusBar | null,
+    restorer: ILayoutRestorer | null,
+  ) => {
+    const tabs = new WeakMap<NotebookPanel, Tab>();
+    const current = () => (notebooks.currentWidget ? tabs.get(notebooks.currentWidget) : undefined);
+
+    const panel = new McpPanel(current);
+    app.shell.add(panel, 'right', { rank: 300 });
+    restorer?.add(panel, panel.id);
+
+    const status = new StatusItem(current, () => void app.commands.execute(SHOW_PANEL));
+    const activeStateChanged = new Signal<object, void>(status);
+    statusBar?.registerStatusItem(plugin.id, {
+      item: status,
+      align: 'left',
+      rank: 10,
+      isActive: () => !!current()?.state,
+      activeStateChanged,
+    });
+
+    for (const command of addCommands(app, panel, current)) {
+      palette?.addItem({ command, category: 'MCP' });
+    }
+
+    const redraw = () => {
+      panel.update();
+      status.update();
+      activeStateChanged.emit();
+    };
+    const settings = await registry.load(plugin.id);
+    const preferences = { ...settings.composite } as unknown as Preferences;
+    settings.changed.connect(() => Object.assign(preferences, settings.composite));
+
+    const adopt = (notebook: NotebookPanel) => {
+      const tab = new Tab(notebook, preferences, app.serviceManager.serverSettings);
+      tabs.set(notebook, tab);
+      tab.changed.connect(() => tab === current() && redraw());
+      keepMarked(tab, settings);
+    };
+    notebooks.forEach(adopt);
+    notebooks.widgetAdded.connect((_, notebook) => adopt(notebook));
+    notebooks.currentChanged.connect(redraw);
+  },
+};
+
+function addCommands(app: JupyterFrontEnd, panel: McpPanel, current: () => Tab | undefined) {
+  const commands: string[] = [];
+  const add = (
+    id: string,
+    label: string,
+    can: (tab: Tab) => unknown,
+    run: (tab: Tab) => unknown,
+  ) => {
+    commands.push(id);
+    app.commands.addCommand(id, {
+      label,
+      isEnabled: () => [current()].some(tab => tab && can(tab)),
+      execute: () => attempt(`${label} failed`, () => run(current()!)),
+    });
+  };
+  const unfinished = (tab: Tab) => tab.state?.calls.filter(call => call.seconds === null) ?? [];
+
+  app.commands.addCommand(SHOW_PANEL, {
+    label: 'Show MCP Panel',
+    execute: () => {
+      app.shell.activateById(panel.id);
+      panel.activate();
+    },
+  });
+  add(
+    'jupyter-mcp:start',
+    'Start Serving over MCP',
+    tab => tab.connected && !tab.state,
+    tab => startServing(tab.panel, serveLine(tab.panel)),
+  );
+  add(
+    'jupyter-mcp:stop',
+    'Stop Serving over MCP',
+    tab => tab.state,
+    tab => tab.request('panel/stop', {}),
+  );
+  add(
+    'jupyter-mcp:cancel',
+    'Cancel MCP Calls',
+    tab => unfinished(tab).length,
+    tab => Promise.all(unfinished(tab).map(({ ref }) => tab.request('panel/cancel', { ref }))),
+  );
+  return [SHOW_PANEL, ...commands];
+}
+
+function keepMarked(tab: Tab, settings: ISettingRegistry.ISettings): void {
+  const marking = new Debouncer(() => markCells(tab), 100);
+  const mark = () => void marking.invoke().catch(() => undefined); // rejected once disposed
+  let offers = tab.state?.offers;
+  tab.changed.connect(() => {
+    if (offers !== tab.state?.offers) {
+      offers = tab.state?.offers;
+      mark();
+    }
+  });
+  // With the notebook as the receiver, these end when it is disposed.
+  NotebookActions.executed.connect(mark, tab.panel);
+  settings.changed.connect(mark, tab.panel);
+  tab.panel.context.model.cells.changed.connect(mark);
+  tab.panel.disposed.connect(() => marking.dispose());
+}
+
+const highlighting: JupyterFrontEndPlugin<void> = {
+  id: 'jupyter-mcp-magics:highlighting',
+  description: 'Highlights the body of %%mcp_call cells.',
+  autoStart: true,
+  requires: [IEditorExtensionRegistry],
+  activate: (_, extensions: IEditorExtensionRegistry) =>
+    extensions.addExtension({
+      name: highlighting.id,
+      factory: ({ inline, model }) =>
+        inline
+          ? EditorExtensionRegistry.createImmutableExtension(
+              callHighlighting(model.sharedModel.getSource()),
+            )
+          : null,
+    }),
+};
+
+export default [plugin, highlighting];

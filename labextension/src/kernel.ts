@@ -1,0 +1,64 @@
+/** The two things that must work while nothing is served, and so cannot use the link. */
+
+import { NotebookPanel } from '@jupyterlab/notebook';
+import { KernelMessage } from '@jupyterlab/services';
+
+export interface Server {
+  name: string;
+  description: string;
+}
+
+export interface ServerTool extends Server {
+  cell: string;
+}
+
+type Evaluated = KernelMessage.IReplyErrorContent | { status: 'ok'; data: Record<string, unknown> };
+
+/** Run code without touching the history, the execution count or the cells that are queued. */
+async function execute(panel: NotebookPanel, code: string, expression = 'None'): Promise<unknown> {
+  const kernel = panel.sessionContext.session?.kernel;
+  if (!kernel) {
+    throw new Error('This notebook has no kernel.');
+  }
+  const { content } = await kernel.requestExecute({
+    code,
+    silent: true,
+    stop_on_error: false,
+    user_expressions: { value: expression },
+  }).done;
+  if (content.status !== 'ok' && content.status !== 'error') {
+    throw new Error('A cell failed first. Try again.');
+  }
+  const value = content.status === 'ok' ? (content.user_expressions.value as Evaluated) : content;
+  if (value.status === 'error') {
+    throw new Error(value.evalue);
+  }
+  return value.data['application/json'];
+}
+
+/** The notebook's own `%mcp serve` line, so that starting again keeps its tools and options. */
+export function serveLine(panel: NotebookPanel): string {
+  const lines = panel.content.widgets
+    .filter(cell => cell.model.type === 'code')
+    .flatMap(cell => cell.model.sharedModel.getSource().match(/^%mcp +serve\b.*/gm) ?? []);
+  return lines.at(-1) ?? '%mcp serve';
+}
+
+export async function startServing(panel: NotebookPanel, line: string): Promise<void> {
+  await execute(panel, line);
+}
+
+async function browse<T>(panel: NotebookPanel, call: string): Promise<T[]> {
+  // The condition keeps a kernel that has connected to nothing from importing anything.
+  const module = "__import__('importlib').import_module('jupyter_mcp.cells.servers')";
+  const loaded = "'jupyter_mcp.connecting' in __import__('sys').modules";
+  return ((await execute(panel, '', `${module}.${call} if ${loaded} else None`)) ?? []) as T[];
+}
+
+export function listServers(panel: NotebookPanel): Promise<Server[]> {
+  return browse(panel, 'list_servers()');
+}
+
+export function listTools(panel: NotebookPanel, server: string): Promise<ServerTool[]> {
+  return browse(panel, `list_tools(${JSON.stringify(server)})`);
+}

@@ -1,0 +1,76 @@
+import { ReactWidget, SidePanel } from '@jupyterlab/ui-components';
+import { AccordionPanel } from '@lumino/widgets';
+import React, { ComponentType } from 'react';
+
+import { plugIcon } from './icon';
+import { Tab } from './tab';
+import { Calls } from './views/calls';
+import { Changes } from './views/changes';
+import { Note } from './views/controls';
+import { Hosts } from './views/hosts';
+import { Served } from './views/served';
+import { Servers } from './views/servers';
+
+type View = ComponentType<{ tab: Tab }>;
+
+const SECTIONS: [title: string, view: View, open: boolean][] = [
+  ['Served', Served, true],
+  ['Calls', Calls, true],
+  ['Changes', Changes, false],
+  ['Hosts', Hosts, false],
+  ['Connected servers', Servers, false],
+];
+
+/** A hidden section holds nothing, so it asks the kernel nothing, and is fresh when shown. */
+class Section extends ReactWidget {
+  constructor(
+    title: string,
+    private readonly view: View,
+    private readonly current: () => Tab | undefined,
+  ) {
+    super();
+    this.title.label = title;
+    this.addClass('jp-mcp-section');
+  }
+
+  protected render() {
+    const tab = this.current();
+    if (!this.isVisible) {
+      return <></>;
+    }
+    if (!tab?.connected) {
+      return <Note>{this.view === Served && 'Open a notebook that has a kernel.'}</Note>;
+    }
+    return <this.view key={tab.panel.id} tab={tab} />;
+  }
+
+  protected onAfterShow(): void {
+    this.update();
+  }
+
+  protected onAfterHide(): void {
+    this.update();
+  }
+}
+
+export class McpPanel extends SidePanel {
+  constructor(current: () => Tab | undefined) {
+    super();
+    this.id = 'jupyter-mcp-panel';
+    this.title.icon = plugIcon;
+    this.title.caption = 'MCP';
+    this.addClass('jp-mcp-panel');
+    SECTIONS.forEach(([title, view]) => this.addWidget(new Section(title, view, current)));
+    SECTIONS.forEach(
+      ([, , open], index) => open || (this.content as AccordionPanel).collapse(index),
+    );
+  }
+
+  protected onUpdateRequest(): void {
+    this.widgets.filter(section => section.isVisible).forEach(section => section.update());
+  }
+
+  protected onActivateRequest(): void {
+    (this.content as AccordionPanel).titles[0]?.focus();
+  }
+}

@@ -1,0 +1,94 @@
+/** What crosses a tab's socket. `jupyter_mcp/lab/` and `jupyter_mcp/cells/` are the other end. */
+
+export interface Schema {
+  type?: string | string[];
+  description?: string;
+  default?: unknown;
+  enum?: unknown[];
+  anyOf?: Schema[];
+  properties?: Record<string, Schema>;
+  required?: string[];
+}
+
+export interface Offer {
+  kind: 'tools' | 'resources' | 'templates' | 'prompts' | 'variables';
+  name: string;
+  description: string;
+  on: boolean;
+  builtin: boolean;
+  /** The Python name that it follows. */
+  variable: string | null;
+  schema: Schema | null;
+}
+
+export interface Call {
+  ref: string;
+  name: string;
+  caller: string;
+  /** `waiting`, `running`, `ok`, or the code of an error. */
+  outcome: string;
+  started: number;
+  seconds: number | null;
+}
+
+export interface Change {
+  id: string;
+  tables: string;
+  summary: string;
+  caller: string;
+  time: number;
+  undoable: boolean;
+}
+
+export interface State {
+  /** Sent back with the next request, which is answered when there is news. */
+  mark: unknown;
+  name: string;
+  flags: string[];
+  offers: Offer[];
+  hosts: { name: string; seen: number }[];
+  calls: Call[];
+  total: number;
+  changes: Change[];
+}
+
+export interface Host {
+  id: string;
+  title: string;
+  config: string;
+}
+
+export interface Guest {
+  name: string;
+  access: string;
+}
+
+/** The cell as the host last saw it. Anything else means that someone has changed it since. */
+interface Target {
+  id: string;
+  expected: { cell_type: string; source: string };
+}
+
+export type Edit =
+  | { action: 'insert'; id: string; cell_type: string; source: string; before: string | null }
+  | ({ action: 'write'; cell_type: string; source: string } & Target)
+  | ({ action: 'move'; before: string | null } & Target)
+  | ({ action: 'delete' | 'clear' } & Target);
+
+/** The requests that a tab makes, as `[params, result]`. */
+export interface Requests {
+  'panel/state': [{ mark: unknown; calls: number }, Partial<State>];
+  'panel/call': [{ ref: string }, Record<string, string>];
+  'panel/cancel': [{ ref: string }, null];
+  'panel/switch': [{ kind: string; name: string; on: boolean }, null];
+  'panel/stop': [object, null];
+  'panel/undo': [{ id: string }, null];
+  'hosts/list': [{ origin: string }, { local: boolean; hosts: Host[] }];
+  'hosts/install': [{ host: string }, string];
+  'guests/list': [object, Guest[]];
+  'guests/create': [
+    { name: string; tools: string[]; scopes: string[]; days: number; origin: string },
+    { token: string; command: string },
+  ];
+  'guests/revoke': [{ name: string }, null];
+}

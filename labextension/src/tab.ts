@@ -1,0 +1,126 @@
+import { URLExt } from '@jupyterlab/coreutils';
+import { NotebookPanel } from '@jupyterlab/notebook';
+import { ServerConnection } from '@jupyterlab/services';
+import { Signal } from '@lumino/signaling';
+
+import { approve } from './approval';
+import { editCell, readCells, runCells } from './cells';
+import { Channel, Handlers } from './channel';
+import { Requests, State } from './protocol';
+
+export interface Preferences {
+  markCells: boolean;
+  logLength: number;
+}
+
+export interface ToolResult {
+  content: { type: string; text?: string; data?: string; mimeType?: string }[];
+  structuredContent?: unknown;
+  isError?: boolean;
+}
+
+/** One open notebook: its socket to Jupyter Server, and what its kernel serves. */
+export class Tab {
+  readonly changed = new Signal<this, void>(this);
+  /** Whether the socket is open. */
+  connected = false;
+  /** Null while the notebook serves nothing. */
+  state: State | null = null;
+
+  private channel: Channel | null = null;
+  private address = '';
+  private endpoint: string | null = null;
+  private watcher: object | null = null;
+
+  constructor(
+    readonly panel: NotebookPanel,
+    readonly preferences: Preferences,
+    private readonly settings: ServerConnection.ISettings,
+  ) {
+    const used = () => this.channel?.notify('tab/used');
+    panel.node.addEventListener('focusin', used);
+    panel.sessionContext.kernelChanged.connect(() => this.connect());
+    panel.context.pathChanged.connect(() => this.connect());
+    panel.disposed.connect(() => this.connect());
+    void panel.context.ready.then(() => this.connect());
+  }
+
+  request<M extends keyof Requests>(method: M, params: Requests[M][0]): Promise<Requests[M][1]> {
+    return this.channel?.request(method, params) ?? Promise.reject(new Error('No kernel.'));
+  }
+
+  /** Call a tool at the endpoint that hosts use, so that the result is the one they get. */
+  async call(name: string, args: Record<string, unknown>): Promise<ToolResult> {
+    const request = { method: 'tools/call', params: { name, arguments: args } };
+    const response = await ServerConnection.makeRequest(
+      new URL(this.endpoint ?? '', this.settings.baseUrl).href,
+      {
+        method: 'POST',
+        headers: { 'Content-Type': 'application/json', Accept: 'application/json' },
+        body: JSON.stringify({ jsonrpc: '2.0', id: 1, ...request }),
+      },
+      this.settings,
+    );
+    const { result, error } = (await response.json()) as { result?: ToolResult; error?: Error };
+    if (!result) {
+      throw new Error(error?.message ?? response.statusText);
+    }
+    return result;
+  }
+
+  private connect(): void {
+    const { panel } = this;
+    const kernel =
+      !panel.isDisposed && panel.context.isReady && panel.sessionContext.session?.kernel;
+    const address = kernel
+      ? URLExt.join(this.settings.wsUrl, 'jupyter-mcp/tab', kernel.id) +
+        URLExt.objectToQueryString({ path: panel.context.localPath })
+      : '';
+    if (address !== this.address) {
+      this.address = address;
+      this.channel?.close();
+      this.channel = address
+        ? new Channel(address, this.settings, this.handlers(), open => this.toggled(open))
+        : null;
+    }
+  }
+
+  private handlers(): Handlers {
+    return {
+      'cells/read': params => readCells(this.panel, params),
+      'cells/edit': params => editCell(this.panel, params),
+      'cells/run': (params, cancelled) => runCells(this.panel, params, cancelled),
+      'tab/approve': approve,
+      'tab/serving': ({ endpoint }: { endpoint: string | null }) => void this.watch(endpoint),
+    };
+  }
+
+  private toggled(open: boolean): void {
+    this.connected = open;
+    if (open && document.hasFocus() && this.panel.isVisible) {
+      this.channel?.notify('tab/used');
+    }
+    void this.watch(null);
+  }
+
+  /** Ask for news again as soon as some arrives. A slow tab thus gets fewer, never a backlog. */
+  private async watch(endpoint: string | null): Promise<void> {
+    const watcher = (this.watcher = {});
+    this.endpoint = endpoint;
+    if (!endpoint) {
+      this.state = null;
+      return this.changed.emit();
+    }
+    let mark: unknown = null;
+    for (;;) {
+      const asked = this.request('panel/state', { mark, calls: this.preferences.logLength });
+      const news: Partial<State> | null = await asked.catch(() => null); // tab/serving follows
+      if (!news || watcher !== this.watcher) {
+        return;
+      }
+      mark = news.mark;
+      this.state = { ...this.state, ...news } as State;
+      this.changed.emit();
+    }
+  }
+}

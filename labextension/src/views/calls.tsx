@@ -1,0 +1,62 @@
+import React, { Fragment } from 'react';
+
+import { Call } from '../protocol';
+import { Tab } from '../tab';
+import { Action, clock, Note, Row, Text, useAnswer } from './controls';
+
+export function Calls({ tab }: { tab: Tab }) {
+  const { calls = [], total = 0 } = tab.state ?? {};
+  return (
+    <>
+      <ul aria-label="Calls">
+        {calls.map(call => (
+          <Row
+            key={call.ref}
+            name={call.name}
+            detail={`${clock(call.started)} ${call.caller}`}
+            end={<Outcome tab={tab} call={call} />}
+          >
+            <Details tab={tab} call={call} />
+          </Row>
+        ))}
+      </ul>
+      <Note>
+        {total > calls.length
+          ? `The latest ${calls.length} of ${total.toLocaleString()} calls.`
+          : !total && 'No calls yet.'}
+      </Note>
+    </>
+  );
+}
+
+function Outcome({ tab, call: { ref, name, outcome, seconds } }: { tab: Tab; call: Call }) {
+  if (seconds === null) {
+    return (
+      <>
+        <span className="jp-mcp-outcome">{outcome}</span>
+        <Action label="Cancel" subject={name} run={() => tab.request('panel/cancel', { ref })} />
+      </>
+    );
+  }
+  const time = seconds < 1 ? `${Math.ceil(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
+  return (
+    <span className="jp-mcp-outcome" data-failed={outcome !== 'ok'}>
+      {outcome === 'ok' ? time : outcome}
+    </span>
+  );
+}
+
+function Details({ tab, call: { ref, outcome } }: { tab: Tab; call: Call }) {
+  const { value = {}, error } = useAnswer(() => tab.request('panel/call', { ref }), [outcome]);
+  return (
+    <>
+      <Note>{error}</Note>
+      {Object.entries(value).map(([title, text]) => (
+        <Fragment key={title}>
+          <h4 className="jp-mcp-heading">{title}</h4>
+          <Text>{text}</Text>
+        </Fragment>
+      ))}
+    </>
+  );
+}

@@ -1,0 +1,29 @@
+import React from 'react';
+
+import { Tab } from '../tab';
+import { Action, clock, Note, Row, Text } from './controls';
+
+export function Changes({ tab }: { tab: Tab }) {
+  const changes = tab.state?.changes ?? [];
+  if (!changes.length) {
+    return <Note>Changes that hosts make to shared tables are listed here.</Note>;
+  }
+  return (
+    <ul aria-label="Changes">
+      {changes.map(({ id, tables, summary, caller, time, undoable }) => (
+        <Row
+          key={id}
+          name={tables}
+          detail={`${clock(time)} ${caller}`}
+          end={
+            undoable && (
+              <Action label="Undo" subject={tables} run={() => tab.request('panel/undo', { id })} />
+            )
+          }
+        >
+          <Text>{summary}</Text>
+        </Row>
+      ))}
+    </ul>
+  );
+}

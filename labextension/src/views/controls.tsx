@@ -1,0 +1,151 @@
+/** The pieces that the sections share. Others' text only ever goes in as a React child. */
+
+import { Clipboard, showErrorMessage } from '@jupyterlab/apputils';
+import { Button, caretDownIcon, caretRightIcon } from '@jupyterlab/ui-components';
+import React, { DependencyList, ReactNode, useEffect, useState } from 'react';
+
+/** Do what the user asked for, and tell them if it fails. */
+export async function attempt(title: string, work: () => unknown): Promise<void> {
+  try {
+    await work();
+  } catch (error) {
+    void showErrorMessage(title, (error as Error).message);
+  }
+}
+
+/** The latest answer of `load`, which is asked again when `reasons` change. */
+export function useAnswer<T>(load: () => Promise<T>, reasons: DependencyList) {
+  const [answer, setAnswer] = useState<{ value?: T; error?: string }>({});
+  useEffect(() => {
+    let wanted = true;
+    load().then(
+      value => wanted && setAnswer({ value }),
+      (error: Error) => wanted && setAnswer({ error: error.message }),
+    );
+    return () => void (wanted = false);
+  }, reasons);
+  return answer;
+}
+
+export function Action(props: { label: string; subject?: string; run: () => unknown }) {
+  const [busy, setBusy] = useState(false);
+  const name = [props.label, props.subject].join(' ').trim();
+  const click = async () => {
+    setBusy(true);
+    await attempt(`${name} failed`, props.run);
+    setBusy(false);
+  };
+  return (
+    <Button
+      small
+      className="jp-mcp-action"
+      aria-label={name}
+      disabled={busy}
+      onClick={() => void click()}
+    >
+      {props.label}
+    </Button>
+  );
+}
+
+export function Copy(props: { subject: string; text: string }) {
+  return (
+    <Action label="Copy" subject={props.subject} run={() => Clipboard.copyToSystem(props.text)} />
+  );
+}
+
+export function Note(props: { children: ReactNode }) {
+  return props.children ? <p className="jp-mcp-note">{props.children}</p> : null;
+}
+
+export function Text(props: { children: string }) {
+  return <pre className="jp-mcp-text">{props.children}</pre>;
+}
+
+interface RowProps {
+  name: string;
+  detail?: string;
+  end?: ReactNode;
+  /** What the row opens to. It is mounted only while open. */
+  children?: ReactNode;
+}
+
+export function Row({ name, detail, end, children }: RowProps) {
+  const [open, setOpen] = useState(false);
+  const caret = open ? caretDownIcon : caretRightIcon;
+  const label = (
+    <>
+      <span className="jp-mcp-caret">{children && <caret.react tag="span" />}</span>
+      <span className="jp-mcp-name">{name}</span>
+      <span className="jp-mcp-detail" title={detail}>
+        {detail}
+      </span>
+    </>
+  );
+  return (
+    <li className="jp-mcp-row">
+      <div className="jp-mcp-line">
+        {children ? (
+          <button className="jp-mcp-label" aria-expanded={open} onClick={() => setOpen(!open)}>
+            {label}
+          </button>
+        ) : (
+          <span className="jp-mcp-label">{label}</span>
+        )}
+        {end}
+      </div>
+      {open && children && <div className="jp-mcp-body">{children}</div>}
+    </li>
+  );
+}
+
+export function Group(props: { title: string; children: ReactNode[] }) {
+  return props.children.length ? (
+    <>
+      <h4 className="jp-mcp-heading">{props.title}</h4>
+      <ul aria-label={props.title}>{props.children}</ul>
+    </>
+  ) : null;
+}
+
+export function Field(props: { label: string; hint?: string; children: ReactNode }) {
+  return (
+    <label className="jp-mcp-field">
+      <span className="jp-mcp-name">{props.label}</span>
+      {props.children}
+      {props.hint && <span className="jp-mcp-hint">{props.hint}</span>}
+    </label>
+  );
+}
+
+/** Enter submits it. `run` gets the text of each field by name. */
+export function Form(props: {
+  label: string;
+  run: (field: (name: string) => string) => Promise<void>;
+  children: ReactNode;
+}) {
+  const [busy, setBusy] = useState(false);
+  const submit = async (form: HTMLFormElement) => {
+    const data = new FormData(form);
+    setBusy(true);
+    await attempt(`${props.label} failed`, () => props.run(name => data.get(name) as string));
+    setBusy(false);
+  };
+  return (
+    <form
+      onSubmit={event => {
+        event.preventDefault();
+        void submit(event.currentTarget);
+      }}
+    >
+      {props.children}
+      <Button small type="submit" className="jp-mcp-action jp-mod-accept" disabled={busy}>
+        {props.label}
+      </Button>
+    </form>
+  );
+}
+
+export function clock(seconds: number): string {
+  return new Date(seconds * 1000).toLocaleTimeString(undefined, { hourCycle: 'h23' });
+}
