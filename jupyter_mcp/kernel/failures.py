@@ -1,0 +1,82 @@
+"""What a caller is told about an exception.
+
+An exception's message can quote any of the notebook's data. The owner gets it for the usual
+mistakes, from which a model can recover; everything else is only a reference to the log.
+"""
+
+import json
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+from jupyter_mcp.errors import ToolError
+from jupyter_mcp.kernel.journal import Record, redacted
+from jupyter_mcp.link.peer import Refusal
+
+_USUAL_MISTAKES = (
+    ValueError,
+    LookupError,
+    TypeError,
+    ArithmeticError,
+    NameError,
+    AttributeError,
+    ImportError,
+    FileNotFoundError,
+)
+_LONGEST_MESSAGE = 10_000
+_LONGEST_DETAILS = 50_000
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+def explain(error: BaseException, record: Record, *, owner: bool, show_errors: bool) -> ToolError:
+    """`error`, as this caller may read it."""
+    if isinstance(error, ToolError):
+        details = None if error.details is None else _details(error.details, record)
+        message = _text(error.message)[:_LONGEST_MESSAGE]
+        return ToolError(message, _text(error.code)[:100], details, error.internal)
+    # The SDK's error is raised on purpose, to answer with a JSON-RPC error. Only code that has
+    # imported the SDK can have one.
+    sdk: Any = sys.modules.get("mcp.shared.exceptions")
+    if sdk and isinstance(error, sdk.MCPError) and not _came_from_sdk(error):
+        message = str(redacted(record.redactor, error.message))[:_LONGEST_MESSAGE]
+        refusal = Refusal(error.code, message, _details(error.data, record))
+        return ToolError(message, "PROTOCOL_ERROR", internal=refusal)
+    name, usual = type(error).__name__, isinstance(error, _USUAL_MISTAKES)
+    where = f"The notebook's user can see the traceback with %mcp log {record.ref}."
+    if not owner or not (usual or show_errors):
+        return ToolError(f"The tool raised {name}. {where}", "INTERNAL_ERROR", {"ref": record.ref})
+    said = str(redacted(record.redactor, _text(error)[: 2 * _LONGEST_MESSAGE]))[:_LONGEST_MESSAGE]
+    if usual:
+        return ToolError(f"{name}: {said}")
+    return ToolError(f"{name}: {said}\n{where}", "INTERNAL_ERROR", {"ref": record.ref})
+
+
+def format_traceback(error: BaseException) -> str:
+    """The traceback from the user's function down, without the frames of ours that led to it."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames))
+
+
+def _came_from_sdk(error: BaseException) -> bool:
+    """Whether this is another server's error, which the tool met as that server's client."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return str(frame.f_globals.get("__name__")).startswith("mcp.")
+
+
+def _text(value: object) -> str:
+    try:
+        return str(value)
+    except Exception:  # noqa: BLE001  (the user's `__str__`)
+        return f"({type(value).__name__} could not be written as text)"
+
+
+def _details(details: object, record: Record) -> object:
+    from jupyter_mcp.results import to_json_data
+
+    safe = to_json_data(redacted(record.redactor, to_json_data(details)))
+    if len(json.dumps(safe)) > _LONGEST_DETAILS:
+        return f"(left out: longer than {_LONGEST_DETAILS:,} characters)"
+    return safe

@@ -1,0 +1,115 @@
+"""The kernel's end of a link: each message from a gateway starts here, on the I/O thread."""
+
+from __future__ import annotations
+
+import inspect
+from typing import TYPE_CHECKING, Any
+
+from jupyter_mcp.access.caller import Caller
+from jupyter_mcp.errors import ToolError, error_result
+from jupyter_mcp.kernel.admission import COMPLETE, admit
+from jupyter_mcp.kernel.call import TOO_LATE, Call
+from jupyter_mcp.kernel.execution import launch
+from jupyter_mcp.link.peer import Peer, Refusal
+
+if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
+
+    from jupyter_mcp.kernel.server import Server
+    from jupyter_mcp.link.wire import Message
+
+    Method = Callable[["Link", Message], Any]
+
+_CALLS = frozenset({"tools/call", "resources/read", "prompts/get", COMPLETE})
+
+
+class Link:
+    """One gateway.
+
+    Attributes:
+        kind: What the gateway said it is, in its `hello`.
+        calls: Those of its calls that have no answer yet, by request id.
+    """
+
+    def __init__(self, server: Server, peer: Peer) -> None:
+        self.server = server
+        self.peer = peer
+        self.kind = "unknown"
+        self.calls: dict[int, Call] = {}
+
+    def received(self, message: Message) -> None:
+        method, number = message["method"], message.get("id")
+        try:
+            if method in _CALLS:
+                if call := admit(self, message):
+                    launch(call)
+                self.server.pulse.beat()
+                return
+            result = self.server.method(method)(self, message["params"])
+        except Refusal as refusal:
+            if number is not None:
+                self.peer.refuse(number, refusal)
+        else:
+            if inspect.isawaitable(result):
+                self.server.spawn(self._reply_later(number, result))
+            elif number is not None:
+                self.peer.reply(number, result)
+
+    async def _reply_later(self, number: int | None, pending: Awaitable[Any]) -> None:
+        answer: Any = Refusal(-32603, "The kernel failed to answer.")
+        try:
+            answer = await pending
+        except Refusal as refusal:
+            answer = refusal
+        finally:
+            if number is not None and isinstance(answer, Refusal):
+                self.peer.refuse(number, answer)
+            elif number is not None:
+                self.peer.reply(number, answer)
+
+    def closed(self) -> None:
+        # A function that has begun is left to end: nobody asked for it to be stopped half-way.
+        for call in list(self.calls.values()):
+            call.stop(ToolError("The host left.", "CANCELLED"), if_waiting=True)
+        self.server.detach(self)
+
+
+def _hello(link: Link, params: Message) -> None:
+    link.kind = params["kind"]
+
+
+def _cancel(link: Link, params: Message) -> None:
+    if call := link.calls.get(params["requestId"]):
+        call.stop(ToolError("The host cancelled the call.", "CANCELLED"))
+
+
+def _withdraw(link: Link, params: Message) -> bool:
+    call = link.calls.get(params["requestId"])
+    return call is not None and call.stop(TOO_LATE, if_waiting=True)
+
+
+def _moved(link: Link, params: Message) -> None:
+    link.server.move(params["path"])
+
+
+def _page(link: Link, params: Message) -> Awaitable[Message]:
+    server, caller = link.server, Caller(**params["caller"])
+
+    def page() -> Message:
+        try:
+            offset, limit = params.get("offset", 0), server.options.max_result
+            return server.renderer.page(params["id"], offset, owner=caller.id, limit=limit)
+        except ToolError as error:
+            return error_result(error.code, error.message, error.details)
+
+    server.pulse.beat()
+    return server.loop.run_in_executor(server.workers, page)
+
+
+METHODS: dict[str, Method] = {
+    "hello": _hello,
+    "notifications/cancelled": _cancel,
+    "calls/withdraw": _withdraw,
+    "notebook/moved": _moved,
+    "results/page": _page,
+}

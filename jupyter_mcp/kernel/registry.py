@@ -1,0 +1,204 @@
+"""The functions that the user named, each following its variable from one cell to the next.
+
+Only the main thread changes the registry.
+"""
+
+import inspect
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.kernel.offers import Declaration, Offer, make_offer
+
+
+@dataclass(eq=False)
+class Binding:
+    """One registered function.
+
+    Attributes:
+        python_name: What the user calls it: `forecast`, or `model.predict`.
+        variable: The global that it follows, or None if it has none and stays as it was given.
+        seen: What that global held when `offer` was made.
+        problem: Why its latest definition cannot be served. It comes back when that is mended.
+    """
+
+    python_name: str
+    variable: str | None
+    seen: object
+    offer: Offer
+    problem: str | None = None
+
+
+class Registry:
+    def __init__(self, namespace: dict[str, Any]) -> None:
+        self.namespace = namespace
+        self.bindings: dict[tuple[str, str, bool], Binding] = {}
+        self._watched: tuple[list[str], list[object]] | None = None
+        self._following: dict[tuple[str, str], Binding] = {}  # by kind and Python name
+        self._fresh: set[Binding] = set()  # registered since the last cell ended
+
+    def offers(self) -> list[Offer]:
+        return [binding.offer for binding in list(self.bindings.values()) if not binding.problem]
+
+    def prepare_name(self, name: str) -> Binding:
+        """A binding for the function that `name` holds, with the options that it has already."""
+        variable = name.partition(".")[0]
+        if variable not in self.namespace:
+            from difflib import get_close_matches
+
+            near = get_close_matches(name, [k for k, v in self.namespace.items() if callable(v)], 1)
+            advice = f"Did you mean {near[0]}?" if near else "Run the cell that defines it first."
+            raise UsageError(f"There is no function {name}. {advice}")
+        return self._bind(self._resolve(name), name, variable, self._declared(name))
+
+    def prepare(self, function: Callable[..., Any], declared: Declaration | None = None) -> Binding:
+        """A binding for `function`. Without `declared`, it keeps the options that it has."""
+        if not callable(function):
+            raise UsageError(_not_callable("What was given", function))
+        if declared is None:
+            for binding in self.bindings.values():
+                if binding.offer.function is function:
+                    return binding
+        variable = self._variable_of(function, named=bool(declared and declared.name))
+        name = variable or (declared and declared.name) or getattr(function, "__name__", "<lambda>")
+        if name == "<lambda>":
+            raise UsageError('This function has no name. Assign it to one, or give name="...".')
+        return self._bind(function, name, variable, declared or self._declared(name))
+
+    def add(self, binding: Binding) -> None:
+        role = (binding.offer.declared.kind, binding.python_name)
+        earlier = self._following.get(role) if binding.variable else None
+        if (
+            earlier
+            and earlier is not binding
+            and earlier.offer.function is not binding.offer.function
+        ):
+            if earlier in self._fresh:  # a loop defines one `def` many times, under many names
+                earlier.variable = None
+            else:
+                self._drop(earlier)
+        if replaced := self.bindings.get(binding.offer.key):
+            self._unfollow(replaced)
+        self.bindings[binding.offer.key] = binding
+        if binding.variable:
+            self._following[role] = binding
+        self._fresh.add(binding)
+        self._watched = None
+
+    def remove(self, name: str) -> bool:
+        named = [b for b in self.bindings.values() if name in names_of(b.offer, b.python_name)]
+        for binding in named:
+            self._drop(binding)
+        return bool(named)
+
+    def follow(self) -> bool:
+        """Catch up with redefined and deleted variables, and say whether there were any."""
+        self._fresh.clear()
+        # This runs after every cell, so the usual case stays inside C loops.
+        if self._watched is None:
+            followed = {b.variable: b.seen for b in self.bindings.values() if b.variable}
+            if not any(b.variable and b.offer.is_stale() for b in self.bindings.values()):
+                self._watched = list(followed), list(followed.values())
+        if self._watched is not None:
+            variables, values = self._watched
+            if all(map(operator.is_, map(self.namespace.get, variables), values)):
+                return False
+        for binding in list(self.bindings.values()):
+            if binding.variable and self.namespace.get(binding.variable) is not binding.seen:
+                self._renew(binding, binding.variable)
+        self._watched = None
+        return True
+
+    def _renew(self, binding: Binding, variable: str) -> None:
+        name = binding.python_name
+        try:
+            function = self._resolve(name)
+        except UsageError:
+            self._drop(binding)
+            return
+        binding.seen = self.namespace[variable]
+        try:
+            offer = self._offer(function, name, binding.offer.declared, binding.offer.is_stale)
+        except UsageError as error:
+            binding.problem = str(error)
+        else:
+            binding.offer, binding.problem = offer, None
+
+    def _bind(
+        self, function: Callable[..., Any], name: str, variable: str | None, declared: Declaration
+    ) -> Binding:
+        def is_stale() -> bool:
+            return bool(binding.variable) and self.namespace.get(variable or "") is not binding.seen
+
+        # A decorator runs before its `def` is assigned, so the function is what to expect there.
+        seen = self.namespace[variable] if variable and variable != name else function
+        binding = Binding(name, variable, seen, self._offer(function, name, declared, is_stale))
+        return binding
+
+    def _offer(
+        self,
+        function: Callable[..., Any],
+        name: str,
+        declared: Declaration,
+        is_stale: Callable[[], bool],
+    ) -> Offer:
+        return make_offer(function, name.replace(".", "_"), declared, self.namespace, is_stale)
+
+    def _declared(self, name: str) -> Declaration:
+        for kind in ("tools", "resources", "templates", "prompts"):
+            if binding := self._following.get((kind, name)):
+                return binding.offer.declared
+        return Declaration()
+
+    def _resolve(self, name: str) -> Callable[..., Any]:
+        variable, *attributes = name.split(".")
+        try:
+            function: object = reduce(getattr, attributes, self.namespace.get(variable))
+        except AttributeError as error:
+            raise UsageError(f"There is no function {name}: {error}.") from None
+        if not callable(function):
+            raise UsageError(_not_callable(name, function))
+        return function
+
+    def _variable_of(self, function: Callable[..., Any], *, named: bool) -> str | None:
+        own = inspect.unwrap(function)
+        if inspect.isfunction(own) and own.__qualname__.isidentifier():
+            held = self.namespace.get(own.__name__)
+            # Either it is there, or we are its decorator and it is about to be.
+            if held is function or (own.__globals__ is self.namespace and _is_being_defined(own)):
+                return own.__name__
+        if named:  # any variable that holds it is an accident, such as that of a loop
+            return None
+        holders = (k for k, value in self.namespace.items() if value is function and k[0] != "_")
+        return next(holders, None)
+
+    def _drop(self, binding: Binding) -> None:
+        self._unfollow(binding)
+        del self.bindings[binding.offer.key]
+        self._watched = None
+
+    def _unfollow(self, binding: Binding) -> None:
+        role = (binding.offer.declared.kind, binding.python_name)
+        if self._following.get(role) is binding:
+            del self._following[role]
+
+
+def names_of(offer: Offer, python_name: str | None = None) -> tuple[str | None, ...]:
+    """Every name by which the user may refer to an offer."""
+    return offer.entry.name, offer.declared.uri, python_name
+
+
+def _is_being_defined(function: Any) -> bool:
+    """Whether the top-level code that holds this function's `def` is still running."""
+    frame = inspect.currentframe()
+    while frame and not any(constant is function.__code__ for constant in frame.f_code.co_consts):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _not_callable(name: str, value: object) -> str:
+    kind = type(value).__name__
+    return f"{name} is a {kind}, not a function. To let hosts read a variable, use %mcp share."

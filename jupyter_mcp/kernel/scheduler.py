@@ -1,0 +1,113 @@
+"""Gives calls their turn on the main thread, between the user's cells.
+
+Two rules. No job starts while a cell runs or more are on their way, so a host never sees the
+middle of a Run All. And jobs hand the thread back often, so they never starve a cell.
+
+ipykernel's queue of cells is private, and differs between versions. But a cell that has reached
+the kernel starts within a few turns of its event loop, so we let those turns pass instead.
+"""
+
+import asyncio
+import contextvars
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from jupyter_mcp.kernel.mainthread import MainThread
+
+Job = Callable[[], None]
+
+_TURNS = 24  # of the event loop: a few times what a waiting cell needs to start
+_SLICE = 0.005  # seconds of jobs, after which those turns pass
+_SETTLE = 0.05  # seconds after a cell, in which the next of a Run All may still be in transit
+
+
+class Scheduler:
+    """`submit`, `discard` and `nudge` are for the I/O thread; the rest is for the main thread.
+
+    Attributes:
+        cells: How many cells are running, counting nested ones.
+        context: The context variables as the last cell left them. Each job runs in a copy.
+        in_job: Whether the main thread is inside a job.
+    """
+
+    def __init__(self, main: MainThread, io_loop: asyncio.AbstractEventLoop, cells: int) -> None:
+        self.main = main
+        self.cells = cells
+        self.context = contextvars.copy_context()
+        self.in_job = False
+        self._io_loop = io_loop
+        self._jobs: deque[Job] = deque()
+        self._resume_at = 0.0
+        self._turns = 0
+        self._spent = 0.0
+        self._disturbed = False  # by a cell, since the last job
+        self._next: asyncio.Handle | None = None
+
+    def submit(self, job: Job) -> None:
+        self._jobs.append(job)
+        if len(self._jobs) == 1:  # or else the main thread is on its way to an earlier one
+            self.main.wake(self._drain)
+
+    def discard(self, job: Job) -> None:
+        with suppress(ValueError):
+            self._jobs.remove(job)
+
+    def nudge(self) -> None:
+        if not self.cells and not self.in_job:
+            self.main.nudge(self._drain)
+
+    def cell_started(self) -> None:
+        self.cells += 1
+        self._disturbed = True
+
+    def cell_ended(self) -> None:
+        self.cells = max(0, self.cells - 1)  # an empty cell ends without having started
+        if self.cells or self.in_job:
+            return
+        self.context = contextvars.copy_context()
+        self._resume_at = time.monotonic() + _SETTLE
+        self._turns = _TURNS
+        if self._jobs:
+            self.main.wake(self._drain)
+
+    async def turn(self) -> None:
+        """Let a task go on only at a moment when a job could start."""
+        while self._disturbed:
+            granted = asyncio.get_running_loop().create_future()
+            self._io_loop.call_soon_threadsafe(self.submit, partial(_grant, granted))
+            await granted
+
+    def _drain(self) -> None:
+        if self._next:
+            self._next.cancel()
+            self._next = None
+        while not self.cells and not self.in_job:
+            started = time.monotonic()
+            if started < self._resume_at:
+                loop = asyncio.get_running_loop()
+                self._next = loop.call_later(self._resume_at - started, self._drain)
+                return
+            if self._turns:
+                self._turns -= 1
+                self._next = asyncio.get_running_loop().call_soon(self._drain)
+                return
+            try:
+                job = self._jobs.popleft()
+            except IndexError:
+                return
+            self._disturbed, self.in_job = False, True
+            try:
+                self.context.copy().run(self.main.run, job)
+            finally:
+                self.in_job = False
+            self._spent += time.monotonic() - started
+            if self._spent > _SLICE:
+                self._spent, self._turns = 0.0, _TURNS
+
+
+def _grant(granted: asyncio.Future[None]) -> None:
+    if not granted.done():
+        granted.set_result(None)

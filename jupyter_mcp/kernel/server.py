@@ -1,0 +1,339 @@
+"""The process's one server: what is offered, under which options, and to whom it is linked."""
+
+from __future__ import annotations
+
+import asyncio
+import atexit
+import os
+import threading
+import traceback
+from concurrent.futures import Future, ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+from jupyter_mcp.errors import ToolError, UsageError
+from jupyter_mcp.kernel import identity, interrupts
+from jupyter_mcp.kernel.journal import Journal, Record, Redactor
+from jupyter_mcp.kernel.links import METHODS, Link
+from jupyter_mcp.kernel.mainthread import main_thread_of, running_shell
+from jupyter_mcp.kernel.presence import Presence, run_on, start_io_thread
+from jupyter_mcp.kernel.pulse import Pulse
+from jupyter_mcp.kernel.registry import Binding, Registry, names_of
+from jupyter_mcp.kernel.scheduler import Scheduler
+from jupyter_mcp.link.announcement import default_folder
+from jupyter_mcp.link.catalog import KINDS, Catalog
+from jupyter_mcp.link.peer import Peer, Refusal
+from jupyter_mcp.options import ServeOptions
+from jupyter_mcp.redaction import redact
+from jupyter_mcp.results import Renderer
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Coroutine
+
+    from jupyter_mcp.context import Context
+    from jupyter_mcp.kernel.call import Call
+    from jupyter_mcp.kernel.links import Method
+    from jupyter_mcp.kernel.offers import Offer, Provider
+
+_WORKER_THREADS = 64
+_QUICK_CATALOG = 50  # offers; with more, a run of decorators is published once, when it is over
+
+
+class Listener(Protocol):
+    """The port of `--port`."""
+
+    url: str
+    options: ServeOptions
+
+    async def stop(self) -> None: ...
+
+
+class Server:
+    """What `serve()` returns. Users need `url`, `log`, `remove`, `updated`, `stop` and `wait`.
+
+    The main thread sets what is served, and the I/O thread owns the links. Each reads what the
+    other owns through `offers` and `links`, which are replaced and never changed.
+
+    Attributes:
+        on_change: Called on the I/O thread, a few times a second at most, when there is news.
+        approver: Asks the user to approve a change when the host cannot; None if nobody is there.
+        missing_method: Gets a chance to add to `methods` one that a gateway has asked for.
+    """
+
+    approver: Callable[[str, Context], bool | None] | None = None
+    reporter: Callable[[BaseException, Record], object] | None = None
+    missing_method: Callable[[Server, str], None] | None = None
+    port: Listener | None = None
+    serve_cell = "%mcp serve"
+
+    def __init__(self) -> None:
+        import __main__
+
+        self.shell = running_shell()
+        self.namespace: dict[str, Any] = self.shell.user_ns if self.shell else vars(__main__)
+        self.instance = os.urandom(6).hex()
+        self.path = identity.locate(self.shell, self.namespace)
+        self.options = ServeOptions()
+        self.redactor: Redactor = redact
+        self.registry = Registry(self.namespace)
+        self.providers: dict[str, Provider] = {"functions": self.registry}
+        self.switched_off: set[tuple[str, str]] = set()
+        self.offers: dict[tuple[str, str, bool], Offer] = {}
+        self.links: tuple[Link, ...] = ()
+        self.methods = dict(METHODS)
+        self.on_change: list[Callable[[], object]] = []
+        self.log = Journal(self.instance[:3])
+        self.renderer = Renderer(self.instance)
+        self.pulse = Pulse(self)
+        self.workers = ThreadPoolExecutor(_WORKER_THREADS, "jupyter_mcp tool")
+        self._pid = os.getpid()
+        self._presence: Presence | None = None
+        self._stopped: Future[None] = Future()
+        self._publishing = threading.RLock()
+        self._unpublished = False
+        self._tasks: set[asyncio.Future[Any]] = set()
+
+    @property
+    def is_serving(self) -> bool:
+        return self._presence is not None and not self.is_forked
+
+    @property
+    def is_forked(self) -> bool:
+        """Whether this is a copy in a child process, which must leave its parent's server alone."""
+        return os.getpid() != self._pid
+
+    @property
+    def name(self) -> str:
+        return self.options.name or identity.default_name(self.shell, self.path)
+
+    @property
+    def url(self) -> str | None:
+        """The URL of `port=`, if it was given."""
+        return self.port.url if self.port else None
+
+    @property
+    def calls(self) -> list[Call]:
+        """The calls that are waiting or running."""
+        return [call for link in self.links for call in list(link.calls.values())]
+
+    @cached_property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return start_io_thread()
+
+    @cached_property
+    def scheduler(self) -> Scheduler:
+        # The cells that are running now began before there was anyone to count them.
+        frames = traceback.walk_stack(None)
+        cells = sum(frame.f_code.co_name == "run_cell_async" for frame, _ in frames)
+        scheduler = Scheduler(main_thread_of(self.shell), self.loop, cells)
+        if self.shell:
+            self.shell.events.register("pre_execute", self._cell_started)
+            self.shell.events.register("post_execute", self._cell_ended)
+        atexit.register(self._withdraw)
+        return scheduler
+
+    def start(self) -> None:
+        """Serve, under the present options. It does no harm to do this again."""
+        if self.is_forked:
+            return
+        if not interrupts.on_main_thread():
+            raise UsageError("Start serving from a cell or the main thread, where calls will run.")
+        interrupts.install()
+        self.scheduler  # noqa: B018  (made here, inside the user's cell)
+        self.registry.follow()
+        if self._presence is None:
+            kernel_id = identity.kernel_id(self.shell)
+            self.refresh()  # before a gateway can ask
+            folder = default_folder()
+            self._presence = Presence(self.loop, self.attach, folder, self.instance, kernel_id)
+            self._stopped = Future()
+        else:
+            self.refresh()
+
+    def stop(self) -> None:
+        """Stop serving. What was registered stays so, for the next `serve`."""
+        if self.is_serving:
+            self._withdraw()
+            run_on(self.loop, self.close_links())
+
+    async def close_links(self) -> None:
+        for link in self.links:
+            for call in list(link.calls.values()):
+                call.stop(ToolError("The notebook stopped serving.", "NOT_SERVING"))
+            link.peer.notify("stopping", {})
+            self.loop.call_soon(link.peer.close)  # after what was sent
+        port, self.port = self.port, None
+        if port:
+            await port.stop()
+        self.pulse.beat()
+        self._stopped.set_result(None)
+
+    def _withdraw(self) -> None:
+        if self._presence and not self.is_forked:
+            self._presence.end()
+            self._presence = None
+
+    def wait(self) -> None:
+        """In a script, take calls until `stop()` or Ctrl-C. A kernel takes them anyway."""
+        if not self.is_serving or not self.scheduler.main.waits:
+            return
+        self.follow()
+        scheduler = self.scheduler
+        cells, scheduler.cells = scheduler.cells, 1
+        scheduler.cell_ended()
+        try:
+            scheduler.main.wait(self._stopped)
+        except KeyboardInterrupt:
+            self.stop()
+        finally:
+            scheduler.cells = cells
+
+    def _cell_started(self) -> None:
+        if interrupts.on_main_thread():  # subshells have threads of their own
+            self.scheduler.cell_started()
+
+    def _cell_ended(self) -> None:
+        if interrupts.on_main_thread():
+            self.scheduler.cell_ended()
+            self.follow()
+
+    def follow(self) -> None:
+        """Catch up with the namespace. Other threads leave that to the end of the cell."""
+        if interrupts.on_main_thread() and (self.registry.follow() or self._unpublished):
+            self.refresh()
+
+    def register(self, binding: Binding) -> None:
+        self.registry.add(binding)
+        if len(self.offers) < _QUICK_CATALOG and self.is_serving:
+            self.refresh()
+        elif self.is_serving and not self._unpublished:
+            self._unpublished = True
+            self.loop.call_soon_threadsafe(self.pulse.beat)
+
+    def provide(self, group: str, provider: Provider) -> None:
+        self.providers[group] = provider
+        self.refresh()
+
+    def remove(self, name: str) -> None:
+        """Withdraw a tool, resource, prompt or shared variable."""
+        if not any([provider.remove(name) for provider in self.providers.values()]):  # noqa: C419
+            raise UsageError(f"Nothing named {name} is served. %mcp status shows what is.")
+        self.refresh()
+
+    def switch(self, kind: str, name: str, on: bool) -> None:
+        """Hide an offer from hosts, or show it again, without forgetting it."""
+        with self._publishing:
+            (self.switched_off.discard if on else self.switched_off.add)((kind, name))
+            self.refresh()
+
+    def updated(self, uri: str) -> None:
+        """Tell the hosts that have subscribed to a resource that it has changed."""
+        self._broadcast("notifications/resources/updated", {"uri": uri})
+
+    def cancel(self, ref: str) -> None:
+        """Stop the call that the log knows as `ref`, if it has not ended."""
+        error = ToolError("The notebook's user cancelled the call.", "CANCELLED")
+        for call in self.calls:
+            if call.record.ref == ref:
+                self.loop.call_soon_threadsafe(call.stop, error)
+
+    def move(self, path: str) -> None:
+        self.path = os.path.realpath(path)
+        self.refresh()
+
+    def every_offer(self) -> list[Offer]:
+        """What the options let through, including what is switched off."""
+        offers = (offer for source in list(self.providers.values()) for offer in source.offers())
+        only, exclude = self.options.only, self.options.exclude
+        if not only and not exclude:
+            return list(offers)
+        python_names = {b.offer: b.python_name for b in list(self.registry.bindings.values())}
+
+        def matches(offer: Offer, globs: Any) -> bool:
+            names = filter(None, names_of(offer, python_names.get(offer)))
+            return any(fnmatchcase(name, glob) for name in names for glob in globs)
+
+        return [o for o in offers if (not only or matches(o, only)) and not matches(o, exclude)]
+
+    def refresh(self) -> None:
+        """Ask the providers again, and tell every gateway before returning."""
+        if self.is_forked:
+            return
+        with interrupts.shielded(), self._publishing:
+            self._unpublished = False
+            self.offers = {
+                offer.key: offer
+                for offer in self.every_offer()
+                if (offer.declared.kind, offer.entry.name) not in self.switched_off
+            }
+            if self.links:
+                self._broadcast("catalog", self._catalog())
+            if self.on_change:
+                self.loop.call_soon_threadsafe(self.pulse.beat)
+
+    def _catalog(self) -> dict[str, Any]:
+        offers = self.offers.values()
+        return Catalog(
+            self.instance,
+            self.name,
+            self.path,
+            identity.kernel_id(self.shell),
+            self.options.instructions,
+            self.options.wait,
+            self.serve_cell,
+            *([offer.entry for offer in offers if offer.declared.kind == kind] for kind in KINDS),
+        ).to_json()
+
+    def _broadcast(self, method: str, params: dict[str, Any]) -> None:
+        for link in () if self.is_forked else self.links:
+            link.peer.notify(method, params)
+
+    def __repr__(self) -> str:
+        state = f"serving {len(self.offers)} offers" if self.is_serving else "not serving"
+        return f"<jupyter_mcp server {self.name}: {state}{f' at {self.url}' if self.url else ''}>"
+
+    # For the I/O thread.
+
+    def attach(self, peer: Peer) -> Link:
+        link = Link(self, peer)
+        with self._publishing:
+            self.links += (link,)
+            peer.notify("catalog", self._catalog())
+        return link
+
+    def detach(self, link: Link) -> None:
+        with self._publishing:
+            self.links = tuple(other for other in self.links if other is not link)
+
+    def method(self, name: str) -> Method:
+        if name not in self.methods and self.missing_method:
+            self.missing_method(self, name)
+        if name not in self.methods:
+            raise Refusal(-32601, f"Method not found: {name}")
+        return self.methods[name]
+
+    def update(self) -> None:
+        if self._unpublished:
+            self.refresh()
+        for listener in list(self.on_change):
+            listener()
+
+    def spawn(self, coroutine: Coroutine[Any, Any, Any]) -> None:
+        self.hold(self.loop.create_task(coroutine))
+
+    def hold(self, task: asyncio.Future[Any]) -> None:
+        """Keep `task` alive until it ends, which its event loop does not."""
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+
+@cache
+def the_server() -> Server:
+    """This process's server, whether it is serving or not."""
+    return Server()
+
+
+def current() -> Server | None:
+    """This process's server, if it is serving."""
+    return server if (server := the_server()).is_serving else None

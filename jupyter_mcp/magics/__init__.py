@@ -1,0 +1,82 @@
+"""`%mcp`, `%%mcp_tool` and `%mcp_call`.
+
+The magics hold no state, so reloading the extension loses none. Each word of `%mcp` is a function
+in one of this package's modules, which is imported when the word is first used.
+"""
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic import (
+    Magics,
+    cell_magic,
+    line_cell_magic,
+    line_magic,
+    magics_class,
+    no_var_expand,
+)
+
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.magics.startup import prepare_for_mcp
+
+Command = Callable[[InteractiveShell, str], object]
+
+WORDS = {
+    "serving": ("serve", "add", "remove", "status", "log", "stop", "install", "help"),
+    "sharing": ("share", "history", "undo"),
+    "calling": ("connect", "tools", "resources", "prompts", "read", "prompt", "disconnect"),
+}
+
+
+def command(word: str) -> Command:
+    """The function behind `%mcp WORD`."""
+    for module, words in WORDS.items():
+        if word in words:
+            found: Command = import_module(f"{__name__}.{module}").COMMANDS[word]
+            return found
+    from difflib import get_close_matches
+
+    near = get_close_matches(word, [word for words in WORDS.values() for word in words], 1)
+    advice = f"Did you mean %mcp {near[0]}?" if near else "%mcp help lists what there is."
+    raise UsageError(f"There is no %mcp {word}. {advice}")
+
+
+@magics_class
+class McpMagics(Magics):
+    shell: InteractiveShell
+
+    @no_var_expand
+    @line_magic
+    def mcp(self, line: str) -> object:
+        """Serve this notebook's functions to MCP hosts, or connect to servers. See `%mcp help`."""
+        word, *rest = line.split(maxsplit=1) or ["help"]
+        return command("help" if word[0] == "#" or word in ("-h", "--help") else word)(
+            self.shell, "".join(rest)
+        )
+
+    @no_var_expand
+    @cell_magic
+    def mcp_tool(self, line: str, cell: str) -> None:
+        """Run the cell, and serve each public function that it defines."""
+        from jupyter_mcp.magics.serving import mcp_tool
+
+        mcp_tool(self.shell, line, cell)
+
+    @no_var_expand
+    @line_cell_magic
+    def mcp_call(self, line: str, cell: str | None = None) -> object:
+        """Call a server's tool: `%%mcp_call SERVER TOOL [key=value ...] [-o VAR]`."""
+        from jupyter_mcp.magics.calling import mcp_call
+
+        return mcp_call(self.shell, line, cell)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    from jupyter_mcp.magics.completion import match_magics
+
+    prepare_for_mcp(shell)
+    shell.register_magics(McpMagics)
+    if match_magics not in shell.Completer.custom_matchers:
+        shell.Completer.custom_matchers.append(match_magics)

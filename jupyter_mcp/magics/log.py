@@ -1,0 +1,71 @@
+"""What `%mcp log` shows."""
+
+import json
+
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.kernel.journal import KEPT_CALLS, Journal, Record
+from jupyter_mcp.magics.card import clock
+from jupyter_mcp.magics.markup import BAD, CODE, MUTED, Html, code, element, frame
+
+_LATEST = 20
+
+
+def log_bundle(journal: Journal, ref: str | None) -> dict[str, str]:
+    if ref is None:
+        records = list(journal)[-_LATEST:]
+    elif record := journal.find(ref):
+        records = [record]
+    else:
+        raise UsageError(
+            f"No call {ref} is among the last {KEPT_CALLS}. %mcp log shows the latest."
+        )
+    if not records:
+        return {"text/plain": "No host has called yet."}
+    entries = [(record, _heading(record), _details(record)) for record in records]
+    text = [
+        line
+        for _, heading, details in entries
+        for line in ("  ".join(heading), *(_indented(*detail) for detail in details.items()))
+    ]
+    html = frame(*(_entry(*entry, unfolded=ref is not None) for entry in entries))
+    return {"text/plain": "\n".join(text), "text/html": str(html)}
+
+
+def _heading(record: Record) -> tuple[str, str, str]:
+    who = f"{record.caller} ({record.host})" if record.host else record.caller
+    took = "" if record.duration is None else f" in {record.duration * 1000:,.1f} ms"
+    return f"{record.ref}  {clock(record.received)}  {who}", record.name, record.outcome + took
+
+
+def _details(record: Record) -> dict[str, str]:
+    details = {
+        "arguments": json.dumps(record.arguments, ensure_ascii=False),
+        "error" if record.failed else "result": record.result,
+        "output": record.output,
+        "traceback": record.traceback,
+    }
+    return {label: text.rstrip() for label, text in details.items() if text}
+
+
+def _indented(label: str, text: str) -> str:
+    return f"    {label + ':':<11}" + text.replace("\n", "\n" + " " * 15)
+
+
+def _entry(
+    record: Record, heading: tuple[str, str, str], details: dict[str, str], *, unfolded: bool
+) -> Html:
+    origin, name, outcome = heading
+    summary = element(
+        "summary",
+        element("span", origin, " ", style=f"{MUTED};white-space:pre-wrap"),
+        code(name, "font-weight:bold"),
+        element("span", " ", outcome, style=BAD if record.failed else ""),
+        style="cursor:pointer",
+    )
+    block = f"{CODE};white-space:pre-wrap;margin:0 0 4px 1.2em;max-height:20em;overflow:auto"
+    parts = [
+        element("div", element("div", label, style=MUTED), element("pre", text, style=block))
+        for label, text in details.items()
+    ]
+    body = element("div", *parts, style="margin-left:1.2em")
+    return Html(f"<details{' open' if unfolded else ''}>{summary}{body}</details>")

@@ -1,0 +1,38 @@
+"""HTML for the card and the log, in which other people's text can only be text.
+
+Colours come from Jupyter's theme where there is one, and else from the surrounding text.
+"""
+
+from html import escape
+
+MUTED = "opacity:.72"
+CODE = "font-family:var(--jp-code-font-family,monospace);background:none;padding:0"
+GOOD = "color:var(--jp-success-color1,#388e3c)"
+WARNING = "color:var(--jp-warn-color1,#e67e00)"
+BAD = "color:var(--jp-error-color1,#e53935)"
+RULE = "1px solid var(--jp-border-color2,#8884)"
+
+
+class Html(str):
+    """Markup of our own. Any other string is escaped when it goes into an element."""
+
+    __slots__ = ()
+
+
+def element(tag: str, *children: str, style: str = "") -> Html:
+    inner = "".join(child if isinstance(child, Html) else escape(child) for child in children)
+    return Html(f'<{tag} style="{style}">{inner}</{tag}>' if style else f"<{tag}>{inner}</{tag}>")
+
+
+def code(text: str, style: str = "") -> Html:
+    return element("code", text, style=f"{CODE};{style}")
+
+
+def frame(*children: str) -> Html:
+    """The box around an output. MathJax is kept from reading dollar signs in it as formulas."""
+    style = (
+        f"border:{RULE};border-radius:6px;padding:8px 12px;max-width:60em;line-height:1.55;"
+        "font-size:var(--jp-ui-font-size1,13px);overflow-wrap:anywhere"
+    )
+    box = element("div", *children, style=style)
+    return Html(f'<div class="tex2jax_ignore mathjax_ignore">{box}</div>')

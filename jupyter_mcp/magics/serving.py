@@ -1,0 +1,146 @@
+"""The words of `%mcp` that serve, and `%%mcp_tool`."""
+
+import ast
+import inspect
+from collections.abc import Iterator
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.display import display
+
+from jupyter_mcp import serving
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.kernel.server import the_server
+from jupyter_mcp.magics import WORDS, Command, command
+from jupyter_mcp.magics.card import show_card
+from jupyter_mcp.magics.parsing import Parser
+from jupyter_mcp.options import add_options, given_options
+
+
+def _names(word: str, line: str, metavar: str) -> list[str]:
+    parser = Parser(f"%mcp {word}")
+    parser.add_argument("names", nargs="+", metavar=metavar)
+    return _without_commas(parser.parse_line(line).names)
+
+
+def _without_commas(words: list[str]) -> list[str]:
+    return [name for word in words for name in word.split(",") if name]
+
+
+def _serve_parser() -> Parser:
+    parser = Parser("%mcp serve")
+    parser.add_argument("functions", nargs="*", metavar="FUNC", help="the functions to serve")
+    add_options(parser)
+    return parser
+
+
+def serve(shell: InteractiveShell, line: str) -> None:
+    """Serve functions to MCP hosts: %mcp serve [FUNC ...] [OPTION ...]"""
+    parsed = _serve_parser().parse_line(line)
+    server = the_server()
+    names = _without_commas(parsed.functions)
+    server.serve_cell = " ".join(["%mcp serve", *names[:10]])
+    # These two are functions, so only Python can state them.
+    kept = {"redactor": server.redactor, "reporter": server.reporter}
+    show_card(serving.serve(*names, **kept | given_options(parsed)))
+
+
+def add(shell: InteractiveShell, line: str) -> None:
+    """Serve more functions, under the same options: %mcp add FUNC ..."""
+    show_card(serving.ensure_serving(*_names("add", line, "FUNC")))
+
+
+def remove(shell: InteractiveShell, line: str) -> None:
+    """Withdraw tools or shared variables: %mcp remove NAME ..."""
+    for name in _names("remove", line, "NAME"):
+        the_server().remove(name)
+        print(f"Withdrew {name}.")
+
+
+def status(shell: InteractiveShell, line: str) -> None:
+    """Show what is served, and who is calling: %mcp status"""
+    Parser("%mcp status").parse_line(line)
+    the_server().follow()
+    show_card(the_server())
+
+
+def log(shell: InteractiveShell, line: str) -> None:
+    """Show the latest calls, or all about one: %mcp log [REF]"""
+    from jupyter_mcp.magics.log import log_bundle
+
+    parser = Parser("%mcp log")
+    parser.add_argument("ref", nargs="?")
+    display(log_bundle(the_server().log, parser.parse_line(line).ref), raw=True)
+
+
+def stop(shell: InteractiveShell, line: str) -> None:
+    """Stop serving: %mcp stop"""
+    Parser("%mcp stop").parse_line(line)
+    server = the_server()
+    print("Stopped serving." if server.is_serving else "This notebook was not serving.")
+    server.stop()
+
+
+def install(shell: InteractiveShell, line: str) -> None:
+    """Add your notebooks to a host's config, once: %mcp install HOST"""
+    from jupyter_mcp.command import install
+
+    parser = Parser("%mcp install")
+    install.configure(parser)
+    install.run(parser.parse_line(line))
+
+
+def show_help(shell: InteractiveShell, line: str) -> None:
+    """Show this, or the help of one word: %mcp help [WORD]"""
+    parser = Parser("%mcp help")
+    parser.add_argument("word", nargs="?")
+    word = parser.parse_line(line).word
+    if word:
+        print(_serve_parser().format_help() if word == "serve" else inspect.getdoc(command(word)))
+        return
+    for group, words in WORDS.items():
+        print(group.capitalize())
+        for word in words:
+            print(f"  %mcp {word:<11}", (command(word).__doc__ or "").partition("\n")[0])
+    print("Cells")
+    print("  %%mcp_tool       Run the cell, and serve each public function that it defines")
+    print("  %%mcp_call       Call a tool: %%mcp_call SERVER TOOL [key=value ...] [-o VAR]")
+    print("\n%mcp help serve lists the options of serve.")
+
+
+class _AlreadyShown(Exception):
+    """Fails the outer cell, so that Run All stops, without a second traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        return []
+
+
+def mcp_tool(shell: InteractiveShell, line: str, cell: str) -> None:
+    Parser("%%mcp_tool").parse_line(line)
+    result = shell.run_cell(cell)
+    if error := result.error_before_exec or result.error_in_exec:
+        raise _AlreadyShown(f"{type(error).__name__}: {error}")
+    defined = dict.fromkeys(_function_names(ast.parse(shell.transform_cell(cell))))
+    names = [name for name in defined if name[0] != "_" and name in shell.user_ns]
+    if not names:
+        raise UsageError("This cell defines no public function, so there is nothing to serve.")
+    show_card(serving.ensure_serving(*names))
+
+
+def _function_names(node: ast.AST) -> Iterator[str]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield child.name
+        elif not isinstance(child, ast.ClassDef):
+            yield from _function_names(child)
+
+
+COMMANDS: dict[str, Command] = {
+    "serve": serve,
+    "add": add,
+    "remove": remove,
+    "status": status,
+    "log": log,
+    "stop": stop,
+    "install": install,
+    "help": show_help,
+}

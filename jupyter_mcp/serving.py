@@ -1,0 +1,309 @@
+"""The Python interface for serving: `serve`, `@tool`, `@resource` and `@prompt`."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.kernel.offers import Declaration, annotations_for
+from jupyter_mcp.kernel.presence import run_on
+from jupyter_mcp.kernel.server import Server, the_server
+from jupyter_mcp.options import ServeOptions
+from jupyter_mcp.redaction import redact
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+    from concurrent.futures import Executor
+
+    from jupyter_mcp.kernel.journal import Record, Redactor
+    from jupyter_mcp.kernel.offers import Choices
+    from jupyter_mcp.kernel.registry import Binding
+
+F = TypeVar("F", bound="Callable[..., Any]")
+
+FIXED_TOOLS = (
+    "list_notebook_tools",
+    "call_notebook_tool",
+    "change_notebook",
+    "get_notebook_result",
+)
+
+
+def serve(
+    *functions: Callable[..., Any] | str,
+    redactor: Redactor = redact,
+    reporter: Callable[[BaseException, Record], object] | None = None,
+    **options: Any,
+) -> Server:
+    """Offer `functions`, and those registered before, to MCP hosts.
+
+    Args:
+        functions: The functions, or the names of variables that hold them.
+        redactor: Takes text or JSON data that is about to be logged or told in an error, and
+            gives it back without secrets.
+        reporter: Gets each exception that a tool raises, with its call's record, on a thread.
+        options: Those of `%mcp serve`, with underscores, and `exclude` for `--except`. Each call
+            states them all.
+    """
+    try:
+        chosen = ServeOptions(**options)
+    except TypeError as error:
+        raise UsageError(f"serve(): {str(error).partition(') ')[2] or error}.") from None
+    server = the_server()
+    if server.is_forked:
+        return server
+    bindings = _prepare(server, functions)
+    server.registry.follow()
+    _refuse_scopes(chosen, [*bindings, *server.registry.bindings.values()])
+    # All that can be refused is behind us once the port is bound, so a mistake changes nothing.
+    start_port = _bind_port(server, chosen)
+    server.options, server.redactor, server.reporter = chosen, redactor, reporter
+    _start(server, bindings)
+    start_port()
+    return server
+
+
+def ensure_serving(*functions: Callable[..., Any] | str) -> Server:
+    """Register `functions`, and start serving if need be, without changing an option."""
+    server = the_server()
+    if not server.is_serving:
+        # `stop` ended what was allowed before, and only `serve` can allow it again.
+        kept = {key: getattr(server.options, key) for key in ("name", "only", "exclude")}
+        return serve(*functions, redactor=server.redactor, reporter=server.reporter, **kept)
+    if functions:
+        _start(server, _prepare(server, functions))
+    return server
+
+
+def _prepare(server: Server, functions: Sequence[Callable[..., Any] | str]) -> list[Binding]:
+    registry = server.registry
+    return [
+        _check_name(registry.prepare_name(f) if isinstance(f, str) else registry.prepare(f))
+        for f in functions
+    ]
+
+
+def _start(server: Server, bindings: list[Binding]) -> None:
+    for binding in bindings:
+        server.registry.add(binding)
+    options = server.options
+    if options.allow_exec and "python" not in server.providers:
+        from jupyter_mcp.data.python import PythonTool
+
+        server.providers["python"] = PythonTool(server)
+    if (options.allow_read or options.allow_edit) and "cells" not in server.providers:
+        from jupyter_mcp.cells.tools import CellTools
+
+        server.providers["cells"] = CellTools(server)
+    server.missing_method = _load_panel
+    server.start()
+
+
+def _load_panel(server: Server, method: str) -> None:
+    if method.startswith("panel/"):
+        from jupyter_mcp.cells.panel import attach
+
+        attach(server)
+
+
+def _bind_port(server: Server, options: ServeOptions) -> Callable[[], None]:
+    """Bind the port that `options` ask for, and give the function that puts it to work."""
+    old = server.port
+    if old and _endpoint(old.options) == _endpoint(options):
+        return lambda: setattr(old, "options", options)
+    if old and old.options.port == options.port != 0:  # the new one needs the old one's place
+        server.port = None
+        run_on(server.loop, old.stop())
+    new = None
+    if options.port is not None:
+        from jupyter_mcp.transports.port import Port
+
+        new = Port(server.attach, options)
+
+    def switch() -> None:
+        replaced, server.port = server.port, new
+        if replaced:
+            run_on(server.loop, replaced.stop())
+        if new:
+            run_on(server.loop, new.start())
+
+    return switch
+
+
+def _endpoint(options: ServeOptions) -> tuple[object, ...]:
+    return options.host, options.port, options.certfile, options.keyfile
+
+
+def _refuse_scopes(options: ServeOptions, bindings: list[Binding]) -> None:
+    for binding in bindings if options.no_auth else ():
+        if binding.offer.declared.scopes:
+            raise UsageError(
+                f"{binding.python_name} needs scopes, which nobody can have under --no-auth. "
+                "Drop --no-auth, and give its callers tokens (jupyter mcp token create)."
+            )
+
+
+def _check_name(binding: Binding) -> Binding:
+    declared, name = binding.offer.declared, binding.offer.entry.name
+    if declared.kind == "tools" and name in FIXED_TOOLS:
+        raise UsageError(f'{name} is the name of one of our fixed tools. Use @tool(name="...").')
+    if declared.kind == "tools" and not re.fullmatch(r"[A-Za-z0-9_.-]{1,128}", name):
+        raise UsageError(f"{name!r} cannot name a tool. Use up to 128 of A-Z, a-z, 0-9, _ - and .")
+    return binding
+
+
+def _decorator(
+    function: F | None, scopes: Sequence[str], rate_limit: str | None, **given: Any
+) -> Any:
+    executor = given.get("executor")
+    if executor not in (None, "thread") and not hasattr(executor, "submit"):
+        raise UsageError(f'executor must be "thread" or an Executor, not {executor!r}.')
+    if (timeout := given.get("timeout")) is not None and not timeout > 0:
+        raise UsageError("timeout must be a number of seconds above 0.")
+    if rate_limit is not None:
+        from jupyter_mcp.access.rates import RateLimit
+
+        given["rate_limit"] = RateLimit(rate_limit)
+    declared = Declaration(scopes=(scopes,) if isinstance(scopes, str) else tuple(scopes), **given)
+
+    def register(function: F) -> F:
+        server = the_server()
+        binding = _check_name(server.registry.prepare(function, declared))
+        if server.is_serving:
+            _refuse_scopes(server.options, [binding])
+        server.register(binding)
+        return function
+
+    if isinstance(function, str):
+        raise UsageError(f'Give the name by keyword: name="{function}".')
+    return register if function is None else register(function)
+
+
+@overload
+def tool(function: F, /, **options: Any) -> F: ...
+@overload
+def tool(**options: Any) -> Callable[[F], F]: ...
+def tool(  # type: ignore[misc]
+    function: F | None = None,
+    /,
+    *,
+    name: str | None = None,
+    title: str | None = None,
+    description: str | None = None,
+    read_only: bool | None = None,
+    destructive: bool | None = None,
+    idempotent: bool | None = None,
+    open_world: bool | None = None,
+    scopes: Sequence[str] = (),
+    rate_limit: str | None = None,
+    timeout: float | None = None,
+    executor: Literal["thread"] | Executor | None = None,
+    input_schema: dict[str, Any] | None = None,
+    output_schema: dict[str, Any] | bool = False,
+    show_output: bool = False,
+    task: Literal["optional", "required"] | None = None,
+    redactor: Redactor | None = None,
+) -> Any:
+    """Register a function as a tool, and return it unchanged. `serve()` starts serving.
+
+    Args:
+        name: What hosts call it, if not the function's name.
+        description: What the model reads, if not the docstring.
+        read_only: A hint for hosts, as are `destructive`, `idempotent` and `open_world`.
+        scopes: What a guest's token must hold.
+        rate_limit: For each caller, such as "30/minute".
+        timeout: Seconds after which a running call is stopped.
+        executor: Where to run, if not on the main thread between cells.
+        input_schema: Listed and enforced in place of the signature's.
+        output_schema: A schema for the result, or True for that of the return annotation.
+        show_output: Whether guests get what it prints. The owner always does.
+        task: Whether a call is a task from the start, for hosts that have tasks, or needs them.
+        redactor: Replaces the server's, for this tool.
+    """
+    if task not in (None, "optional", "required"):
+        raise UsageError(f'task must be "optional" or "required", not {task!r}.')
+    for schema in (input_schema, output_schema):
+        if isinstance(schema, dict) and schema.get("type") != "object":
+            raise UsageError('MCP needs "type": "object" at the root of a tool\'s schemas.')
+    return _decorator(
+        function,
+        scopes,
+        rate_limit,
+        name=name,
+        title=title,
+        description=description,
+        hints=annotations_for(read_only, destructive, idempotent, open_world),
+        timeout=timeout,
+        executor=executor,
+        input_schema=input_schema,
+        output_schema=output_schema,
+        show_output=show_output,
+        task=task,
+        redactor=redactor,
+    )
+
+
+def resource(
+    uri: str,
+    *,
+    name: str | None = None,
+    title: str | None = None,
+    description: str | None = None,
+    mime_type: str | None = None,
+    scopes: Sequence[str] = (),
+    rate_limit: str | None = None,
+    timeout: float | None = None,
+    complete: Mapping[str, Choices] | None = None,
+) -> Callable[[F], F]:
+    """Register a function as the resource at `uri`, and return it unchanged.
+
+    `{name}` in the URI fills that parameter with one segment, and `{+name}` with several.
+    `complete` gives a parameter's suggestions: a list, or a function of what has been typed.
+    """
+    if not isinstance(uri, str):
+        raise UsageError('A resource needs a URI: @resource("sales://summary").')
+    register: Callable[[F], F] = _decorator(
+        None,
+        scopes,
+        rate_limit,
+        kind="templates" if "{" in uri else "resources",
+        uri=uri,
+        name=name,
+        title=title,
+        description=description,
+        mime_type=mime_type,
+        timeout=timeout,
+        complete=complete or {},
+    )
+    return register
+
+
+@overload
+def prompt(function: F, /, **options: Any) -> F: ...
+@overload
+def prompt(**options: Any) -> Callable[[F], F]: ...
+def prompt(  # type: ignore[misc]
+    function: F | None = None,
+    /,
+    *,
+    name: str | None = None,
+    title: str | None = None,
+    description: str | None = None,
+    scopes: Sequence[str] = (),
+    rate_limit: str | None = None,
+    timeout: float | None = None,
+    complete: Mapping[str, Choices] | None = None,
+) -> Any:
+    """Register a function that gives a prompt's text or messages, and return it unchanged."""
+    return _decorator(
+        function,
+        scopes,
+        rate_limit,
+        kind="prompts",
+        name=name,
+        title=title,
+        description=description,
+        timeout=timeout,
+        complete=complete or {},
+    )
