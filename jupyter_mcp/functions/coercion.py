@@ -1,0 +1,101 @@
+"""Reads an argument as its schema declares it, before it is validated.
+
+Models send numbers, lists and objects as text, so text is parsed wherever the schema admits no
+text, and nowhere else. What pydantic would quietly turn into a wrong value is refused.
+"""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import from_json
+
+from jupyter_mcp.functions.schemas import Schema, branches
+
+Location = tuple[str | int, ...]
+
+_DATES = {"date", "date-time", "time"}
+_NUMERAL = re.compile(r"\s*[-+]?[\d.]+\s*")
+
+
+class MismatchError(Exception):
+    """The ways in which an argument is wrong: where inside it, and what it should be."""
+
+    def __init__(self, *problems: tuple[Location, str]) -> None:
+        self.problems = problems
+
+
+def coerce(value: Any, schema: Schema, root: Schema, *, closed: bool, at: Location = ()) -> Any:
+    """`value`, with its text parsed. With `closed`, objects take only the fields they declare."""
+    options = branches(schema, root)
+    if isinstance(value, str) and not any(_takes_text(option, value) for option in options):
+        with suppress(ValueError):
+            value = from_json(value)
+    if isinstance(value, list | dict):
+        kind = "array" if isinstance(value, list) else "object"
+        fitting = [option for option in options if _admits(option, kind)]
+        if len(fitting) > 1 and isinstance(value, dict):
+            fitting = [option for option in fitting if _could_be(option, value)] or fitting[:1]
+        if len(fitting) != 1:
+            return value
+        inside = _coerce_items if isinstance(value, list) else _coerce_fields
+        return inside(value, fitting[0], root, closed, at)
+    _refuse_lookalikes(value, [option for option in options if option.get("type") != "null"], at)
+    return value
+
+
+def _admits(schema: Schema, kind: str) -> bool:
+    declared = schema.get("type", kind)
+    return kind == declared or (isinstance(declared, list) and kind in declared)
+
+
+def _takes_text(schema: Schema, text: str) -> bool:
+    if "enum" in schema or "const" in schema:
+        return text in schema.get("enum", [schema.get("const")])
+    return _admits(schema, "string") and not (text == "null" and schema.get("format") in _DATES)
+
+
+def _could_be(schema: Schema, value: dict[str, Any]) -> bool:
+    fields = schema.get("properties", {})
+    if fields and not schema.get("additionalProperties") and not value.keys() <= fields.keys():
+        return False
+    return all(
+        value[name] == field["const"]
+        for name, field in fields.items()
+        if name in value and isinstance(field, dict) and "const" in field
+    )
+
+
+def _coerce_items(items: Any, schema: Schema, root: Schema, closed: bool, at: Location) -> Any:
+    positions, rest = schema.get("prefixItems", ()), schema.get("items")
+    if not positions and not rest:
+        return items
+    return [
+        coerce(item, positions[n] if n < len(positions) else rest, root, closed=closed, at=(*at, n))
+        for n, item in enumerate(items)
+    ]
+
+
+def _coerce_fields(fields: Any, schema: Schema, root: Schema, closed: bool, at: Location) -> Any:
+    declared, rest = schema.get("properties", {}), schema.get("additionalProperties")
+    if closed and declared and not rest and (unknown := [f for f in fields if f not in declared]):
+        advice = f"is not a field; the fields are {', '.join(declared)}"
+        raise MismatchError(*(((*at, name), advice) for name in unknown))
+    return {
+        name: coerce(field, declared.get(name, rest), root, closed=closed, at=(*at, name))
+        for name, field in fields.items()
+    }
+
+
+def _refuse_lookalikes(value: Any, options: list[Schema], at: Location) -> None:
+    """Pydantic would take `true` for 1, and the year 2024 for that many seconds after 1970."""
+    if not options or value is None:
+        return
+    if isinstance(value, bool):
+        if all(option.get("type") in ("integer", "number") for option in options):
+            raise MismatchError((at, "should be a number, not true or false"))
+    elif all(option.get("format") in _DATES for option in options) and (
+        not isinstance(value, str) or _NUMERAL.fullmatch(value)
+    ):
+        example = "09:30:00" if options[0]["format"] == "time" else "2024-01-31"
+        raise MismatchError((at, f"should be in ISO 8601, such as {example}"))

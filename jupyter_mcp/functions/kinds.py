@@ -1,0 +1,120 @@
+"""For one annotation: its schema, and the conversion of JSON into that Python type."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from pydantic_core import SchemaValidator, ValidationError, core_schema
+
+from jupyter_mcp.functions.coercion import MismatchError, coerce
+from jupyter_mcp.functions.schemas import Schema, portable
+
+
+class UnsendableError(Exception):
+    """No JSON value stands for the type."""
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """`schema` is portable, `full_schema` is pydantic's, and `ready` types need no conversion."""
+
+    schema: Schema
+    full_schema: Schema
+    validate: Callable[..., Any]
+    ready: tuple[type, ...] = ()
+
+    def convert(self, value: Any) -> Any:
+        """The Python value for a host's JSON value, or `MismatchError`."""
+        try:
+            value = coerce(value, self.full_schema, self.full_schema, closed=True)
+            return self.validate(value, strict=False)
+        except ValidationError as error:
+            problems = error.errors(include_url=False, include_input=False)
+            raise MismatchError(
+                *((problem["loc"], problem["msg"].removeprefix("Input ")) for problem in problems)
+            ) from None
+        except RecursionError:
+            raise MismatchError(((), "is nested too deeply")) from None
+
+
+def _plain(name: str | None, core: core_schema.CoreSchema, *ready: type) -> Kind:
+    schema = {"type": name} if name else {}
+    return Kind(schema, schema, SchemaValidator(core).validate_python, ready)
+
+
+ANYTHING = _plain(None, core_schema.any_schema(), str, int, float, bool, NoneType, list, dict)
+
+# For `n=3` with no annotation, which tells neither that 2.5 is wrong nor that 7.0 would do.
+_INT_OR_FLOAT = core_schema.union_schema(
+    [core_schema.int_schema(), core_schema.float_schema()], custom_error_type="float_type"
+)
+NUMBER = _plain("number", _INT_OR_FLOAT, int, float)
+
+# Most functions need only these, and so never wait for the rest of pydantic to load.
+_PLAIN: dict[Any, Kind] = {
+    Any: ANYTHING,
+    object: ANYTHING,
+    str: _plain("string", core_schema.str_schema(), str),
+    int: _plain("integer", core_schema.int_schema(), int),
+    float: _plain("number", core_schema.float_schema(), float),
+    bool: _plain("boolean", core_schema.bool_schema(), bool),
+}
+
+
+def kind_of(annotation: Any, namespace: dict[str, Any]) -> Kind:
+    """Raises `UnsendableError`. Of a union, the members that a host can send are kept."""
+    if annotation is Any or (isinstance(annotation, type) and annotation in _PLAIN):
+        return _PLAIN[annotation]
+    with suppress(UnsendableError):
+        return _adapted(annotation, namespace, "validation")
+    members = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else ()
+    sendable = tuple(member for member in members if _is_sendable(member, namespace))
+    if sendable in ((), (NoneType,)):
+        raise UnsendableError
+    return _adapted(Union[sendable], namespace, "validation")  # noqa: UP007
+
+
+def result_schema(annotation: Any, namespace: dict[str, Any]) -> Schema:
+    """The portable schema of a value of this type as JSON. Raises `UnsendableError`."""
+    return _adapted(annotation, namespace, "serialization").schema
+
+
+def _is_sendable(annotation: Any, namespace: dict[str, Any]) -> bool:
+    try:
+        _adapted(annotation, namespace, "validation")
+    except UnsendableError:
+        return False
+    return True
+
+
+Mode = Literal["validation", "serialization"]
+
+
+def _adapted(annotation: Any, namespace: dict[str, Any], mode: Mode) -> Kind:
+    from jupyter_mcp.functions.standins import with_standins
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            annotation = with_standins(annotation, namespace, results=mode == "serialization")
+            try:
+                hash(annotation)
+            except TypeError:
+                return _from_pydantic.__wrapped__(annotation, mode)
+            return _from_pydantic(annotation, mode)
+    except Exception as error:  # a user's class can do anything when asked for its schema
+        raise UnsendableError from error
+
+
+@lru_cache(maxsize=512)
+def _from_pydantic(annotation: Any, mode: Mode) -> Kind:
+    from pydantic import TypeAdapter
+
+    adapter: TypeAdapter[Any] = TypeAdapter(annotation)
+    schema = adapter.json_schema(mode=mode)
+    if schema.get("type") == "null" and get_args(annotation):
+        raise UnsendableError  # pydantic skipped every other member of a union
+    return Kind(portable(schema), schema, adapter.validator.validate_python)

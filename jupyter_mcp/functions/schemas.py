@@ -1,0 +1,106 @@
+"""Rewrites pydantic's JSON Schemas into the subset that every host takes.
+
+The subset has no `$ref` or `$schema`, and `items` on every array. A rewrite may admit more than
+the original, never less: pydantic has the last word on an argument.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from jupyter_mcp.redaction import is_secret_name, redact
+
+Schema = dict[str, Any]
+
+_INLINED_DEFINITIONS = 200  # models that share models can double in size at each level
+_DROPPED = {"$defs", "$schema", "title", "discriminator"}
+_ONE = {"items", "additionalProperties", "propertyNames", "contains", "not", "contentSchema"}
+_LISTED = {"anyOf", "oneOf", "allOf", "prefixItems"}
+_NAMED = {"properties", "patternProperties"}
+
+
+def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> Schema:
+    """A copy of `schema` in which `change` has replaced each direct subschema."""
+
+    def changed(child: Any) -> Any:
+        return change(child) if isinstance(child, dict) else child
+
+    copy = dict(schema)
+    for keyword, value in schema.items():
+        if keyword in _ONE:
+            copy[keyword] = changed(value)
+        elif keyword in _LISTED:
+            copy[keyword] = [changed(child) for child in value]
+        elif keyword in _NAMED:
+            copy[keyword] = {name: changed(child) for name, child in value.items()}
+    return copy
+
+
+def resolve(reference: str, root: Schema) -> Schema:
+    """The part of `root` that a `$ref` points to. Any other document admits everything."""
+    start, *steps = reference.split("/")
+    target: Any = root if start == "#" else None
+    for step in steps:
+        target = target.get(step) if isinstance(target, dict) else None
+    return target if isinstance(target, dict) else {}
+
+
+def portable(root: Schema) -> Schema:
+    """`root` in the portable subset. Where a type holds itself, the inner one is left open."""
+    inlined = 0
+
+    def rewrite(schema: Schema, within: tuple[str, ...]) -> Schema:
+        nonlocal inlined
+        schema = {key: value for key, value in schema.items() if key not in _DROPPED}
+        if reference := schema.pop("$ref", None):
+            target = resolve(reference, root)
+            inlined += 1
+            if reference in within or inlined > _INLINED_DEFINITIONS:
+                name = target.get("title", reference.rpartition("/")[2])
+                target = {"description": f"A nested {name}."} | (
+                    {"type": target["type"]} if "type" in target else {}
+                )
+            return rewrite(target | schema, (*within, reference))
+        return _simplified(map_children(schema, lambda child: rewrite(child, within)))
+
+    return rewrite(root, ())
+
+
+def _simplified(schema: Schema) -> Schema:
+    if "oneOf" in schema:  # branches that were left open may overlap
+        schema["anyOf"] = schema.pop("oneOf")
+    if "const" in schema:
+        schema["enum"] = [schema.pop("const")]
+    if "(?" in schema.get("pattern", ""):  # hosts that compile patterns refuse lookarounds
+        del schema["pattern"]
+    if schema.get("type") == "array":
+        positions = schema.get("prefixItems", [])
+        kinds = [kind for at, kind in enumerate(positions) if kind not in positions[:at]]
+        if "items" in schema:
+            kinds.append(schema["items"])
+        if len(kinds) > 1:
+            schema["items"] = {"anyOf": kinds}
+        else:
+            schema.pop("prefixItems", None)
+            schema["items"] = kinds[0] if kinds else {}
+    for name, child in schema.get("properties", {}).items():
+        if "default" in child and is_secret(name, child["default"]):
+            del child["default"]
+    return schema
+
+
+def is_secret(name: str, default: Any) -> bool:
+    """Whether the default of the parameter or field `name` must stay out of a schema."""
+    if default is None or isinstance(default, bool):
+        return False
+    return is_secret_name(name) or bool(redact(default) != default)
+
+
+def branches(schema: Schema, root: Schema, depth: int = 8) -> list[Schema]:
+    """The alternatives of `schema`, with references followed and unions flattened."""
+    if not isinstance(schema, dict) or not depth:
+        return [{}]
+    if "$ref" in schema:
+        return branches(resolve(schema["$ref"], root), root, depth - 1)
+    if "type" not in schema and (options := schema.get("anyOf") or schema.get("oneOf")):
+        return [branch for option in options for branch in branches(option, root, depth - 1)]
+    return [schema]

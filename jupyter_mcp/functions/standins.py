@@ -1,0 +1,167 @@
+"""Stand-ins for the types that notebooks use and pydantic does not take.
+
+These are frames, arrays and NumPy's scalars, and before Python 3.12 `typing.TypedDict`.
+"""
+
+import collections.abc
+import dataclasses
+import sys
+import typing
+from collections.abc import Callable
+from types import UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import typing_extensions
+from pydantic import AfterValidator, Field, WithJsonSchema
+
+from jupyter_mcp.results.tables import TABLE_SCHEMA
+
+_RECORDS = Annotated[list[dict[str, Any]], Field(description="A table, as one object per row.")]
+_NESTED = Annotated[list[Any], Field(description="An array, as a list or as nested lists.")]
+_SCALARS = {"b": bool, "i": int, "u": int, "f": float, "U": str}
+_LAZY = (collections.abc.Iterable, collections.abc.Collection)
+
+
+def with_standins(annotation: Any, namespace: dict[str, Any], *, results: bool) -> Any:
+    """`annotation` as pydantic can take it, for arguments or for `results`."""
+    return _Rewriter(namespace, results).rewrite(annotation)
+
+
+@dataclasses.dataclass
+class _Rewriter:
+    namespace: dict[str, Any]
+    results: bool
+    seen: dict[type, Any] = dataclasses.field(default_factory=dict)
+
+    def rewrite(self, annotation: Any) -> Any:
+        origin, arguments = get_origin(annotation), get_args(annotation)
+        if origin is Annotated:
+            inner, *notes = arguments
+            notes = [Field(description=note) if isinstance(note, str) else note for note in notes]
+            return Annotated[self.rewrite(inner), *notes]
+        cls = origin or annotation
+        if getattr(cls, "__module__", "").startswith("numpy"):
+            return self._numpy(annotation)
+        if origin is None:
+            return self._class(cls) if isinstance(cls, type) else annotation
+        if origin is Literal:
+            return annotation
+        rewritten = tuple(map(self.rewrite, arguments))
+        if origin in _LAZY:  # pydantic would check the items only once the function ran
+            origin = list
+        elif rewritten == arguments:
+            return annotation
+        origin = Union if origin is UnionType else origin
+        return origin[rewritten[0] if len(rewritten) == 1 else rewritten]
+
+    def _class(self, cls: type) -> Any:
+        if cls in self.seen:
+            return self.seen[cls]
+        if frame := _frame(cls):
+            return Annotated[Any, WithJsonSchema(TABLE_SCHEMA)] if self.results else frame
+        if typing_extensions.is_typeddict(cls):
+            return self._typed_dict(cls, cls.__required_keys__)  # type: ignore[attr-defined]
+        if self.results and issubclass(cls, tuple) and hasattr(cls, "_fields"):
+            return self._typed_dict(cls, cls._fields)
+        if dataclasses.is_dataclass(cls) and not hasattr(cls, "__pydantic_fields__"):
+            return self._dataclass(cls)
+        return list if cls in _LAZY else cls
+
+    def _hints(self, cls: type) -> dict[str, Any]:
+        module = getattr(sys.modules.get(cls.__module__), "__dict__", {})
+        scope = module | {cls.__name__: cls}
+        hints = typing.get_type_hints(cls, self.namespace, scope, include_extras=True)
+        return {
+            name: hint for name, hint in hints.items() if get_origin(hint) is not typing.ClassVar
+        }
+
+    def _typed_dict(
+        self, cls: type, required: Any, build: Callable[[Any], Any] | None = None
+    ) -> Any:
+        # The twin is registered while it is still empty, for a type that holds itself.
+        twin: Any = typing_extensions.TypedDict(cls.__name__, {})  # type: ignore[operator]
+        self.seen[cls] = Annotated[twin, AfterValidator(build)] if build else twin
+        twin.__doc__ = None if build else cls.__doc__
+        twin.__annotations__ = {name: self.rewrite(hint) for name, hint in self._hints(cls).items()}
+        twin.__required_keys__ = frozenset(required)
+        return self.seen[cls]
+
+    def _dataclass(self, cls: Any) -> Any:
+        self.seen[cls] = cls
+        hints = self._hints(cls)
+        if all(self.rewrite(hint) == hint for hint in hints.values()):
+            return cls
+        required = [
+            field.name
+            for field in dataclasses.fields(cls)
+            if field.init and field.default is field.default_factory is dataclasses.MISSING
+        ]
+        return self._typed_dict(cls, required, _converter(lambda fields: cls(**fields)))
+
+    def _numpy(self, annotation: Any) -> Any:
+        numpy = sys.modules["numpy"]
+        if isinstance(annotation, type) and issubclass(annotation, numpy.generic):
+            if annotation in (numpy.floating, numpy.number, numpy.integer):
+                return int if annotation is numpy.integer else float
+            plain = _SCALARS[numpy.dtype(annotation).kind]
+            return Annotated[plain, AfterValidator(_converter(annotation))]
+        if "array" not in repr(annotation).lower():
+            return annotation
+        dtype = _element_type(annotation, numpy)
+        return Annotated[_NESTED, AfterValidator(_converter(lambda x: _array(numpy, x, dtype)))]
+
+
+def _frame(cls: Any) -> Any:
+    library = cls.__module__.partition(".")[0]
+    match library, cls.__name__:
+        case "pandas", "DataFrame":
+            return Annotated[_RECORDS, AfterValidator(_converter(cls))]
+        case "polars", "DataFrame":
+            build = _converter(lambda rows: cls(rows, infer_schema_length=None))
+            return Annotated[_RECORDS, AfterValidator(build)]
+        case "pyarrow", "Table" | "RecordBatch":
+            build = _converter(lambda rows: cls.from_pydict(_columns(rows)))
+            return Annotated[_RECORDS, AfterValidator(build)]
+        case "pandas", "Series":
+            return Annotated[list[Any] | dict[str, Any], AfterValidator(_converter(cls))]
+        case "polars", "Series":
+            return Annotated[list[Any], AfterValidator(_converter(lambda x: cls(x, strict=False)))]
+        case "pyarrow", "Array":
+            return Annotated[list[Any], AfterValidator(_converter(sys.modules[library].array))]
+        case "pandas", "Timestamp":
+            text = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
+            return Annotated[text, AfterValidator(_converter(cls.fromisoformat))]
+    return None
+
+
+def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """Arrow would take the columns from the first row alone."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name) for row in rows] for name in names}
+
+
+def _element_type(annotation: Any, numpy: Any) -> Any:
+    if isinstance(annotation, type) and annotation in numpy.sctypeDict.values():
+        return annotation
+    found = (_element_type(argument, numpy) for argument in get_args(annotation))
+    return next(filter(None, found), None)
+
+
+def _array(numpy: Any, items: list[Any], dtype: Any) -> Any:
+    array = numpy.array(items)
+    if dtype is None:
+        return array
+    converted = numpy.array(items, dtype)
+    if converted.dtype.kind in "iub" and array.dtype.kind != "U" and (converted != array).any():
+        raise ValueError(f"some items do not fit {converted.dtype}")
+    return converted
+
+
+def _converter(build: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    def convert(value: Any) -> Any:
+        try:
+            return build(value)
+        except Exception as error:  # each library has its own; pydantic reports a ValueError
+            raise ValueError(str(error)[:200]) from error
+
+    return convert

@@ -1,0 +1,50 @@
+"""How a result says that it is not the whole value, to programs and to models."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+META_KEY = "jupyter-mcp/cut"
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Travels in the `_meta` of a cut result and of each of its pages.
+
+    Attributes:
+        id: For `get_notebook_result`; None if nothing was kept.
+        unit: What offsets count. Pages of characters are joined, and pages of rows appended.
+        next_offset: Where the next page starts; None on the last.
+        total: The number of rows or characters in the whole value.
+        lossy: Something was left out that no page will bring.
+    """
+
+    id: str | None
+    unit: Literal["rows", "characters"]
+    next_offset: int | None
+    total: int
+    lossy: bool = False
+
+    def to_meta(self) -> dict[str, Any]:
+        return {META_KEY: dict(vars(self))}
+
+    @classmethod
+    def from_meta(cls, meta: Mapping[str, Any] | None) -> "Cut | None":
+        """The notice in a result's `_meta`, if it has a well-formed one."""
+        match (meta or {}).get(META_KEY):
+            case {
+                "id": str() | None as key,
+                "unit": "rows" | "characters" as unit,
+                "next_offset": int() | None as next_offset,
+                "total": int(total),
+                "lossy": bool(lossy),
+            }:
+                return cls(key, unit, next_offset, total, lossy)
+        return None
+
+    def advice(self, offset: int, end: int) -> str:
+        """What a model reads under the page from `offset` to `end`."""
+        shown = f"Showing {end - offset:,} of {self.total:,} {self.unit}, from offset {offset}."
+        if self.next_offset is None:
+            return shown
+        return f'{shown} For more, call get_notebook_result(id="{self.id}", offset={end}).'

@@ -1,0 +1,108 @@
+"""Lays parts out as content blocks, within the room that a result has."""
+
+import base64
+import binascii
+from collections.abc import Callable
+from typing import Any
+
+from pydantic_core import to_json
+
+from jupyter_mcp.results.encoding import FIRST_ROWS, well_formed
+from jupyter_mcp.results.images import MOST_IMAGES, Picture, image_block
+from jupyter_mcp.results.paging import NOTICE, Page, Room, table_page, text_page
+from jupyter_mcp.results.parts import Block, Part
+from jupyter_mcp.results.tables import Table
+
+_SMALLEST_TABLE = 800
+_IMAGE_BYTES = 300_000  # set aside for pictures when a text could fill the result
+
+
+def text_block(text: str) -> Block:
+    return {"type": "text", "text": text}
+
+
+def page_blocks(page: Page) -> list[Block]:
+    return [text_block(text) for text in (page.text, page.notice) if text]
+
+
+class Layout:
+    """The blocks of `parts`, in order. What does not fit is paged, shrunk, or said to be left out.
+
+    Args:
+        keep: Stores a text or table that has more pages, and gives its id.
+
+    Attributes:
+        first: The page of the first part, if that is a text or a table.
+    """
+
+    def __init__(
+        self, parts: list[Part], room: Room, keep: Callable[[Any], str], quote_big: bool = False
+    ) -> None:
+        self.blocks: list[Block] = []
+        self.first: Page | None = None
+        self._room = room
+        self._keep = keep
+        self._quote_big = quote_big
+        self._images = min(sum(isinstance(part, Picture) for part in parts), MOST_IMAGES)
+        self._measured = 0
+        if len(parts) > 1:
+            room.bytes -= 4 * NOTICE
+        left_out = sum(not self._place(part) for part in parts)
+        if left_out:
+            notice = f"[{left_out} more of this result's parts did not fit and were left out.]"
+            self.blocks.append(text_block(notice))
+
+    def _place(self, part: Part) -> bool:
+        room = self._room
+        for block in self.blocks[self._measured :]:  # only now, so that a lone part costs nothing
+            room.take(block)
+        self._measured = len(self.blocks)
+        if isinstance(part, Picture):
+            return self._place_picture(part)
+        if isinstance(part, dict):
+            return self._place_block(part)
+        share = Room(room.characters, room.bytes - (_IMAGE_BYTES if self._images else 0))
+        if isinstance(part, Table):
+            if self.blocks and min(share.characters, share.bytes) < _SMALLEST_TABLE:
+                return False
+            page = table_page(
+                part, 0, FIRST_ROWS, share, lambda: self._keep(part.freeze()), self._quote_big
+            )
+        else:
+            if share.characters < -NOTICE or share.bytes < 4 * NOTICE:
+                return False
+            page = text_page(part or "(empty text)", 0, share, lambda: self._keep(part))
+        if not self.blocks:
+            self.first = page
+        self.blocks += page_blocks(page)
+        return True
+
+    def _place_picture(self, picture: Picture) -> bool:
+        if not self._images:
+            return False
+        block = image_block(picture.data, self._room.bytes // self._images - 8 * NOTICE)
+        self._images -= 1
+        if block is None:
+            note = "An image that is damaged or too large to send was left out."
+            self.blocks.append(text_block(note))
+        elif self.blocks and self._room.characters < len(picture.caption):
+            self.blocks.append(block)
+        else:
+            self.blocks += text_block(well_formed(picture.caption)), block
+        return True
+
+    def _place_block(self, block: Block) -> bool:
+        text = block.get("text") or block.get("resource", {}).get("text", "")
+        if len(text) <= self._room.characters and len(to_json(block)) <= self._room.bytes:
+            self.blocks.append(block)
+            return True
+        if text:
+            return self._place(text)
+        if block["type"] != "image":
+            return False
+        try:
+            data = base64.b64decode(block["data"])
+        except (binascii.Error, ValueError):
+            return False
+        self._images += 1
+        return self._place_picture(Picture(data, "An image, reduced to fit."))

@@ -1,0 +1,152 @@
+"""Sorts a value into what it is to a host: text, a table, pictures or content blocks."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from jupyter_mcp.results.encoding import Encoder, dumps, safe_repr
+from jupyter_mcp.results.images import MOST_IMAGES, Picture, draw, image_type, source_of
+from jupyter_mcp.results.rich import from_object
+from jupyter_mcp.results.tables import Table, as_table
+
+Block = dict[str, Any]
+Part = str | Table | Picture | Block
+
+_MOST_BLOCKS = 1000
+_REQUIRED: dict[str, dict[str, type]] = {
+    "text": {"text": str},
+    "image": {"data": str, "mimeType": str},
+    "audio": {"data": str, "mimeType": str},
+    "resource": {"resource": dict},
+    "resource_link": {"uri": str, "name": str},
+}
+_OPTIONAL: dict[str, type] = {"type": str, "annotations": dict, "_meta": dict}
+_OF_LINKS = {"title": str, "description": str, "mimeType": str, "size": int, "icons": list}
+
+
+@dataclass(slots=True)
+class Content:
+    """A value's parts, its own first.
+
+    Attributes:
+        data: The value as JSON data, where that is what the first part spells.
+        lossy: Something of the value is in no part.
+        has_big: `data` has an integer that hosts would round.
+    """
+
+    parts: list[Part] = field(default_factory=list)
+    data: Any = None
+    lossy: bool = False
+    has_big: bool = False
+
+
+def content_of(value: Any, quote_big: bool = False) -> Content:
+    """Never fails: what cannot be shown is described."""
+    if type(value) is str:
+        return Content([value], value)
+    try:
+        if type(value) not in (int, float, bool) and (parts := _own_parts(value)):
+            return Content(parts, parts[0] if isinstance(parts[0], str) else None)
+    except Exception as error:  # noqa: BLE001 - drawing and displaying are the user's code
+        text = f"{safe_repr(value)} (showing it failed with {type(error).__name__})"
+        return Content([text], text)
+    pictures = _Pictures()
+    encoder = Encoder(special=pictures.mention, quote_big=quote_big)
+    data = encoder.convert(value)
+    text = data if isinstance(data, str) and not isinstance(value, float) else dumps(data)
+    parts = [] if pictures.found and pictures.are_all_of(data) else [text]
+    return Content([*parts, *pictures.found], data, encoder.lossy, encoder.has_big)
+
+
+def _own_parts(value: Any) -> list[Part]:
+    if block := as_block(value):
+        return [block]
+    if type(value) is dict or value is None:
+        return []
+    if type(value) in (list, tuple):
+        if len(value) > _MOST_BLOCKS or not any(map(as_block, value)):
+            return []
+        return [part for item in value for part in content_of(item).parts]
+    if table := as_table(value):
+        next(table.read(0, 1), None)
+        return [table]
+    if isinstance(value, bytes | bytearray) and image_type(bytes(value[:8])):
+        return [Picture(bytes(value), "An image.")]
+    if (source := source_of(value)) is not None:
+        return [draw(source)]
+    return [form] if not _is_data(value) and (form := from_object(value)) else []
+
+
+def _is_data(value: Any) -> bool:
+    return isinstance(value, dict | list | tuple) or hasattr(type(value), "model_dump")
+
+
+def from_sdk(value: Any) -> Any:
+    """An object of the MCP SDK as its JSON, and any other as it is."""
+    if type(value).__module__.partition(".")[0] not in ("mcp", "mcp_types", "fastmcp"):
+        return value
+    for method in ("to_image_content", "to_audio_content"):
+        if hasattr(value, method):
+            value = getattr(value, method)()
+    if not isinstance(value, sys.modules["pydantic"].BaseModel):
+        return value
+    return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def as_block(value: Any) -> Block | None:
+    """`value` as a content block, if it is one. A record that has any other key is data."""
+    if type(value) is not dict and type(value := from_sdk(value)) is not dict:
+        return None
+    kind = value.get("type")
+    if type(kind) is not str or not (required := _REQUIRED.get(kind)):
+        return None
+    allowed = required | _OPTIONAL | (_OF_LINKS if kind == "resource_link" else {})
+    if not required.keys() <= value.keys() <= allowed.keys():
+        return None
+    if not all(isinstance(member, allowed[key]) for key, member in value.items()):
+        return None
+    if kind == "resource" and not is_resource(value["resource"]):
+        return None
+    block: Block = Encoder().convert(value)
+    return block
+
+
+def is_resource(value: Any) -> bool:
+    """Whether `value` is the JSON of a resource's contents."""
+    match value:
+        case {"uri": str(), "text": str()} | {"uri": str(), "blob": str()}:
+            return bool(value.keys() <= {"uri", "text", "blob", "mimeType", "_meta"})
+    return False
+
+
+class _Pictures:
+    """The pictures inside a value, each of which is mentioned by number in its JSON."""
+
+    def __init__(self) -> None:
+        self.found: list[Picture] = []
+
+    def mention(self, value: Any) -> str | None:
+        source = source_of(value)
+        for number, picture in enumerate(self.found, 1):
+            if source is not None and picture.source is source:
+                return f"<image {number}>"
+        if source is not None and len(self.found) >= MOST_IMAGES:
+            return "<image left out>"
+        form = from_object(value) if source is None else draw(source)
+        if not isinstance(form, Picture):
+            return form
+        self.found.append(form)
+        return f"<image {len(self.found)}>"
+
+    def are_all_of(self, data: Any) -> bool:
+        """Whether `data` says nothing else, as for `fig, ax` or an array of axes."""
+        if isinstance(data, list):
+            return all(map(self.are_all_of, data))
+        return isinstance(data, str) and data.startswith("<image ")
+
+
+def new_pictures(parts: Iterable[Part], shown: Iterable[Part]) -> list[Part]:
+    """`parts` without the pictures of what is `shown` already."""
+    sources = {id(part.source) for part in shown if isinstance(part, Picture)} - {id(None)}
+    return [p for p in parts if not (isinstance(p, Picture) and id(p.source) in sources)]

@@ -1,0 +1,159 @@
+"""Turns what a tool gave and showed into the result of its call."""
+
+import json
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from jupyter_mcp.errors import ToolError, error_result
+from jupyter_mcp.results import generators
+from jupyter_mcp.results.capture import Capture
+from jupyter_mcp.results.conformity import Violation, checker
+from jupyter_mcp.results.cut import Cut
+from jupyter_mcp.results.layout import Layout, page_blocks, text_block
+from jupyter_mcp.results.paging import MOST_BYTES, PAGE_ROWS, Room, Shelf, table_page, text_page
+from jupyter_mcp.results.parts import Content, content_of, from_sdk, new_pictures
+
+Result = dict[str, Any]
+
+_ALWAYS_FITS = MOST_BYTES // 6
+
+
+class Renderer:
+    """Makes results, and keeps the further pages of those it cut. Any thread may use it.
+
+    Args:
+        prefix: The start of each id, by which a gateway finds the kernel that has the pages.
+    """
+
+    collect = staticmethod(generators.collect)
+    acollect = staticmethod(generators.acollect)
+
+    def __init__(self, prefix: str) -> None:
+        self.shelf = Shelf(prefix)
+
+    def render(
+        self,
+        value: Any,
+        captured: Capture | None = None,
+        *,
+        owner: str,
+        limit: int,
+        show_output: bool = True,
+        output_schema: dict[str, Any] | None = None,
+    ) -> Result:
+        """A valid `CallToolResult` of about `limit` characters at most, for any value.
+
+        Args:
+            owner: Who may ask for the further pages.
+            show_output: Whether the caller gets printed and displayed text. Pictures always go.
+        """
+        output = captured.parts(show_output) if captured else []
+        strict = output_schema is not None
+        if type(value) is str and not output and not strict:
+            if 0 < len(value) <= min(limit, _ALWAYS_FITS) and value.isascii():
+                return {"content": [text_block(value)]}
+
+        content, members = _content(value, quote_big=strict)
+        own = [] if value is None and output and not strict else content.parts
+        parts = own + new_pictures(output, own)
+        structured = strict or (
+            type(content.data) is dict and len(parts) == 1 and not content.has_big
+        )
+        # Structured content repeats the text, so each gets half of the bytes.
+        room = Room(limit, MOST_BYTES // 2 if structured else MOST_BYTES)
+        layout = Layout(
+            parts, room, lambda rest: self.shelf.keep(owner, rest, content.lossy), strict
+        )
+        result: Result = {"content": _with_text(layout.blocks), **members}
+
+        page = layout.first
+        cut = page.cut if page else None
+        if content.lossy:
+            whole = Cut(None, "characters", None, len(page.text) if page else 0)
+            cut = replace(cut or whole, lossy=True)
+        if cut:
+            result["_meta"] = cut.to_meta()
+        if output_schema is not None and not members.get("isError"):
+            if page and page.cut and page.notice:
+                return _too_large(page.cut)
+            return _with_structure(
+                result, page.data if page and page.data else content.data, output_schema
+            )
+        if structured and not (page and page.cut):
+            result["structuredContent"] = content.data
+        return result
+
+    def page(self, id: str, offset: int, *, owner: str, limit: int) -> Result:  # noqa: A002
+        """A further page of a cut result.
+
+        Raises:
+            ToolError: `EXPIRED`, or `INVALID_ARGUMENTS` for an offset outside the result.
+        """
+        value, lossy = self.shelf.find(owner, id)
+        size = len(value) if isinstance(value, str) else value.available
+        if not 0 <= offset <= size:
+            raise ToolError(f"offset: should be from 0 to {size}", "INVALID_ARGUMENTS")
+        if isinstance(value, str):
+            page = text_page(value, offset, Room(limit), lambda: id)
+        else:
+            page = table_page(value, offset, PAGE_ROWS, Room(limit), lambda: id)
+        cut = page.cut or Cut(id, "rows" if page.data else "characters", None, size)
+        cut = replace(cut, id=id, lossy=cut.lossy or lossy)
+        return {"content": page_blocks(page), "_meta": cut.to_meta()}
+
+
+def _content(value: Any, quote_big: bool) -> tuple[Content, Result]:
+    """The value's content, and what else it says about the result."""
+    if type(value) in (map, filter, zip, enumerate):
+        value = generators.collect(value, MOST_BYTES)
+    if isinstance(value, generators.Yielded):
+        content = content_of(value.items, quote_big)
+        if value.stopped:
+            content.lossy = True
+            content.parts.append(
+                f"[The generator was stopped after {len(value.items):,} items, at the limit of "
+                "a result. The rest needs a narrower call.]"
+            )
+        return content, {}
+    if type(value).__name__ == "CallToolResult" and type(given := from_sdk(value)) is dict:
+        content = content_of(given["content"])
+        content.data = given.get("structuredContent")
+        return content, {"isError": True} if given.get("isError") else {}
+    return content_of(value, quote_big), {}
+
+
+def _with_text(blocks: list[Result]) -> list[Result]:
+    if blocks[0]["type"] == "text" or any(block["type"] == "text" for block in blocks):
+        return blocks
+    kinds = ", ".join(dict.fromkeys(block["type"].replace("_", " ") for block in blocks))
+    return [*blocks, text_block(f"Attached: {kinds}.")]
+
+
+@lru_cache(maxsize=256)
+def _checker(schema: str) -> Callable[[Any], list[Violation]]:
+    return checker(json.loads(schema), "output_schema")
+
+
+def _with_structure(result: Result, data: Any, schema: dict[str, Any]) -> Result:
+    """Clients reject a result that breaks the tool's output schema, so that is a failed call."""
+    violations = _checker(json.dumps(schema))
+    forms = [data, {"result": data}] if isinstance(data, dict) else [{"result": data}]
+    if len(forms) == 2 and list(schema.get("properties", ())) != ["result"]:
+        del forms[1]
+    for form in forms:
+        if not (problems := violations(form)):
+            return result | {"structuredContent": form}
+    location, advice = problems[0]
+    where = ".".join(map(str, location))[:100] or "the result"
+    message = f"The tool ran, but its result breaks its output schema: {where}: {advice[:300]}"
+    return error_result("TOOL_ERROR", message)
+
+
+def _too_large(cut: Cut) -> Result:
+    message = (
+        "The tool ran, but its result is too large to send whole, as its output schema demands. "
+        f'Read it in pages with get_notebook_result(id="{cut.id}"), or make a narrower call.'
+    )
+    return error_result("TOOL_ERROR", message, {"id": cut.id, "total": cut.total})

@@ -1,0 +1,120 @@
+"""Sends what a tool prints, shows or asks for to its capture, and leaves everything else alone.
+
+A route replaces one attribute for good, and passes on each use that comes from outside a call.
+Swapping `sys.stdout` instead would miss the streams that logging handlers hold, and would take
+the output of whatever runs beside the tool.
+"""
+
+import builtins
+import functools
+import getpass
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from jupyter_mcp.errors import ToolError
+from jupyter_mcp.results import progress
+
+if TYPE_CHECKING:
+    from jupyter_mcp.results.capture import Capture
+
+OBJECT = "application/vnd.jupyter-mcp.object"
+"""The key under which a displayed object travels from the formatter to the publisher."""
+
+_MARK = "_jupyter_mcp_route"
+
+
+class Routes:
+    """Installs the routes. `current` gives the capture of the code that is running, if any."""
+
+    def __init__(self, current: Callable[[], "Capture | None"]) -> None:
+        self._current = current
+        self._checked: tuple[Any, ...] = ()
+
+    def install(self, shell: Any) -> None:
+        """Put back any route that is missing: IPython and ipykernel undo some after each cell."""
+        if self._checked == self._state(shell):
+            return
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(AttributeError):  # a stream may be None, or take no attributes
+                self._route(stream, "write", _write)
+        self._route(builtins, "input", _refuse_input)
+        self._route(getpass, "getpass", _refuse_input)
+        if pyplot := sys.modules.get("matplotlib.pyplot"):
+            self._route(pyplot, "show", _show)
+        progress.install(self._current)
+        if shell is not None:
+            self._route(shell, "ask_exit", _exit)
+            self._route(shell.display_formatter, "format", _format)
+            self._route(shell.display_pub, "publish", _publish)
+            self._route(shell.display_pub, "clear_output", _clear)
+            # `from getpass import getpass` in a cell holds a method of the kernel, which ends here.
+            self._route(getattr(shell, "kernel", None), "_input_request", _refuse_input)
+        self._checked = self._state(shell)
+
+    @staticmethod
+    def _state(shell: Any) -> tuple[Any, ...]:
+        return (
+            getattr(sys.stdout, "write", None),
+            getattr(sys.stderr, "write", None),
+            builtins.input,
+            len(sys.modules),
+            shell and shell.display_pub,
+        )
+
+    def _route(self, holder: Any, name: str, handle: Callable[..., Any]) -> None:
+        original = getattr(holder, name, None)
+        if original is None or getattr(original, _MARK, None) is original:
+            return
+        current = self._current
+
+        @functools.wraps(original)
+        def route(*args: Any, **kwargs: Any) -> Any:
+            if (capture := current()) is not None:
+                answer = handle(capture, *args, **kwargs)
+                if answer is not NotImplemented:
+                    return answer
+            return original(*args, **kwargs)
+
+        setattr(route, _MARK, route)  # not just True, which `wraps` would copy to a wrapper
+        setattr(holder, name, route)
+
+
+def _write(capture: "Capture", text: str) -> Any:
+    if not isinstance(text, str):
+        return NotImplemented  # the stream has the right words for that
+    capture.transcript.write(text)
+    return len(text)
+
+
+def _refuse_input(*_: Any, **__: Any) -> NoReturn:
+    raise ToolError(
+        "The tool asked for keyboard input, which a host cannot give. "
+        "Take the value as a parameter, or use ctx.ask()."
+    )
+
+
+def _exit(_: "Capture") -> NoReturn:
+    raise SystemExit
+
+
+def _show(capture: "Capture", *_: Any, **__: Any) -> Any:
+    return NotImplemented if capture.figures is None else capture.figures.gather()
+
+
+def _format(_: "Capture", value: Any, *__: Any, **___: Any) -> Any:
+    """Hand `display` the object itself, so that it is shown as it would be if it were returned."""
+    if sys._getframe(2).f_globals.get("__name__") != "IPython.core.display_functions":
+        return NotImplemented
+    return {OBJECT: value}, {}
+
+
+def _publish(
+    capture: "Capture", data: dict[str, Any], *_: Any, transient: Any = None, **__: Any
+) -> None:
+    capture.display(data, (transient or {}).get("display_id"))
+
+
+def _clear(capture: "Capture", *_: Any, **__: Any) -> None:
+    capture.displays.clear()
