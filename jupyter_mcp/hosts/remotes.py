@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -38,6 +39,11 @@ def checked_token(token: str) -> str:
     return token
 
 
+def install_command(url: str) -> str:
+    """What someone runs on their own machine to give their host this endpoint."""
+    return f"jupyter mcp install HOST --url {shlex.quote(url)}"
+
+
 def store_token(url: str, token: str) -> None:
     path = _path(url)
     private_folder(path.parent.parent)
@@ -57,7 +63,7 @@ def stored_token(url: str) -> str | None:
     match record:
         case {"version": version, "token": str(token)} if version == _VERSION:
             return token
-    raise UsageError(f"{path} cannot be read. Run again: jupyter mcp install HOST --url {url}")
+    raise UsageError(f"{path} cannot be read. Run again: {install_command(url)}")
 
 
 def _path(url: str) -> Path:
