@@ -43,8 +43,8 @@ def install(
     if name in config.servers and Target.of(old) is None:
         raise UsageError(f"{config.path} has another server called {name!r}. Pick another --name.")
     if Target.of(old) == target and isinstance(old.get("env", {}), dict):
-        config.set([name, "command"], entry["command"])
         config.set([name, "args"], [*LAUNCH, *(our_arguments(old) or ())])
+        config.set([name, "command"], entry["command"])
         for variable, value in entry["env"].items():
             config.set([name, "env", variable], value)
     else:

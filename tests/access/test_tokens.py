@@ -1,0 +1,109 @@
+import json
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from jupyter_mcp.access.caller import OWNER
+from jupyter_mcp.access.tokens import Tokens, owner_token
+from jupyter_mcp.errors import UsageError
+
+
+@pytest.fixture
+def tokens(home):
+    return Tokens()
+
+
+def test_the_owners_token_is_made_once_however_many_ask_at_once(tokens):
+    with ThreadPoolExecutor(16) as pool:
+        (token,) = set(pool.map(lambda _: owner_token(), range(64)))
+    assert tokens.identify(token) == OWNER
+
+
+def test_an_owner_token_from_the_environment_replaces_the_stored_one(home, monkeypatch):
+    stored = owner_token()
+    monkeypatch.setenv("JUPYTER_MCP_OWNER_TOKEN", "any text")
+    assert owner_token() == "any text"
+    assert Tokens().identify("any text") == OWNER
+    assert Tokens().identify(stored) is None
+
+
+def test_an_empty_owner_variable_admits_nobody(home, monkeypatch):
+    monkeypatch.setenv("JUPYTER_MCP_OWNER_TOKEN", "")
+    assert Tokens().identify("") is None
+
+
+def test_a_guest_has_what_the_token_was_made_with(tokens, home):
+    token = tokens.create(
+        "ana", notebooks=[home / "x" / ".." / "a.ipynb"], tools=["top_*"], scopes=["s"], tenant="t"
+    )
+    caller = Tokens().identify(token)
+    assert (caller.name, caller.owner, caller.tenant) == ("ana", False, "t")
+    assert (caller.tools, caller.scopes) == (["top_*"], ["s"])
+    assert caller.notebooks == [str(home.resolve() / "a.ipynb")]
+
+
+def test_a_token_that_is_not_exactly_ours_is_nobodys(tokens):
+    for token in (tokens.create("ana", notebooks=None), tokens.owner()):
+        changed = token[:-1] + ("0" if token[-1] != "0" else "1")
+        for wrong in (changed, token[:-1], f"{token}\n", "", "é\ud800", "jmcp_../owner_x"):
+            assert tokens.identify(wrong) is None
+
+
+def test_guests_are_stored_hashed_and_owner_only(tokens):
+    token = tokens.create("ana", notebooks=None)
+    (path,) = tokens.folder.iterdir()
+    assert token[-48:] not in path.read_text()
+    assert os.name == "nt" or (path.stat().st_mode | tokens.folder.stat().st_mode) & 0o077 == 0
+
+
+def test_revoking_takes_effect_at_once_and_a_namesake_inherits_nothing(tokens):
+    first = tokens.create("ana", notebooks=None)
+    before = tokens.identify(first)
+    Tokens().revoke("ana")
+    assert tokens.identify(first) is None
+    second = Tokens().create("ana", notebooks=None)
+    assert tokens.identify(first) is None
+    assert tokens.identify(second).id != before.id
+
+
+def test_a_token_lasts_thirty_days_unless_told(tokens, monkeypatch):
+    usual = tokens.create("ana", notebooks=None)
+    lasting = tokens.create("ben", notebooks=None, lifetime=None)
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 29.9 * 86400)
+    assert tokens.identify(usual)
+    monkeypatch.setattr(time, "time", lambda: now + 30.1 * 86400)
+    assert tokens.identify(usual) is None
+    assert tokens.identify(lasting)
+
+
+def test_writers_at_once_lose_no_guest_and_give_each_name_once(tokens):
+    def create(number):
+        try:
+            return Tokens().create(f"guest{number // 4}", notebooks=None)
+        except UsageError:
+            return None
+
+    with ThreadPoolExecutor(16) as pool:
+        made = [token for token in pool.map(create, range(80)) if token]
+    names = sorted(f"guest{number}" for number in range(20))
+    assert sorted(tokens.identify(token).name for token in made) == names
+    assert [guest.name for guest in tokens.list()] == names
+
+
+@pytest.mark.parametrize("name", ["", "Owner", "a b", "a\nb", "../a", "a" * 65])
+def test_a_name_that_would_mislead_a_log_is_refused(tokens, name):
+    with pytest.raises(UsageError, match="name"):
+        tokens.create(name, notebooks=None)
+
+
+@pytest.mark.parametrize(("change", "cause"), [({"version": 2}, "newer"), ({"x": 1}, "damaged")])
+def test_a_file_that_we_cannot_read_admits_nobody_and_is_named(tokens, change, cause):
+    token = tokens.create("ana", notebooks=None)
+    (path,) = tokens.folder.iterdir()
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    assert tokens.identify(token) is None
+    with pytest.raises(UsageError, match=f"{path.name}.*{cause}"):
+        tokens.list()
