@@ -1,0 +1,83 @@
+# Needs Python 3.11 or later, make and git. What it installs goes into .venv and .tools.
+
+PYTHON ?= python3
+NEWEST_PYTHON ?= 3.14
+PYTEST_OPTIONS ?=
+
+UV := .tools/bin/uv
+SYNC := $(UV) sync --frozen --inexact --no-default-groups
+export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(CURDIR)/.tools/node/bin:$(PATH)
+
+# $(call pytest,ENVIRONMENT)
+pytest = $(1)/bin/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile $(PYTEST_OPTIONS)
+
+.PHONY: help demo test lint bench test-setup test-tools test-newest-python test-ipykernel-6 test-lowest
+
+help:
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-20s %s\n", $$1, $$2}'
+
+demo: $(UV) .venv/pyvenv.cfg ## open the quickstart in JupyterLab
+	$(SYNC) --group demo
+	.venv/bin/jupyter lab $$(test "$$(id -u)" = 0 && echo --allow-root) notebooks/quickstart.ipynb
+
+test: test-setup ## run the tests; those that lack Node 22, Chromium or nginx say so and are skipped
+	$(call pytest,.venv)
+
+lint: $(UV) .venv/pyvenv.cfg ## check style, types and import rules; needs Node 20.19
+	$(SYNC) --group dev
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+	cd labextension && { test -d node_modules || npm ci; } && npm run check
+
+bench: .venv/pyvenv.cfg .tools/peers/ready ## measure against other servers
+	$(SYNC) --group test --compile-bytecode
+	.venv/bin/python -m benchmarks
+
+test-newest-python: test-tools ## run the tests on NEWEST_PYTHON
+	UV_PROJECT_ENVIRONMENT=.tools/$@ $(SYNC) --group test --python $(NEWEST_PYTHON)
+	$(call pytest,.tools/$@)
+
+test-ipykernel-6: test-tools ## run the tests on ipykernel 6.29
+	UV_PROJECT_ENVIRONMENT=.tools/$@ $(SYNC) --group test --python $(PYTHON)
+	$(UV) pip install --python .tools/$@ 'ipykernel==6.29.*'
+	$(call pytest,.tools/$@)
+
+test-lowest: test-tools ## run the tests on the lowest versions that pyproject.toml allows
+	$(UV) venv --clear --python $(PYTHON) .tools/$@
+	$(UV) pip install --python .tools/$@ --resolution lowest-direct --editable . --group test
+	$(call pytest,.tools/$@)
+
+# The wheel is built here, so that no test's time limit has to cover it.
+test-setup: .venv/pyvenv.cfg test-tools
+	$(SYNC) --group test
+	cd tests && ../.venv/bin/python -m support.wheel
+
+test-tools: .tools/servers/ready tests/node_modules/.package-lock.json
+
+$(UV):
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/python -m pip install --quiet --disable-pip-version-check 'uv>=0.14,<0.15'
+	mkdir -p $(@D) && ln -sf ../uv/bin/uv $@
+
+.venv/pyvenv.cfg: | $(UV)
+	$(UV) venv --python $(PYTHON) .venv
+
+.tools/peers/ready: benchmarks/peers.txt | $(UV)
+	$(UV) venv --clear --python $(PYTHON) $(@D)
+	$(UV) pip install --python $(@D) --compile-bytecode --requirements $<
+	touch $@
+
+# Only the servers' own commands go on the tests' PATH, and not their environment's python.
+.tools/servers/ready: tests/servers.txt | $(UV)
+	$(UV) venv --clear --python $(PYTHON) $(@D)/env
+	$(UV) pip install --python $(@D)/env --requirements $<
+	mkdir -p $(@D)/bin && ln -sf ../env/bin/mcp-server-git ../env/bin/mcp-server-time $(@D)/bin
+	touch $@
+
+tests/node_modules/.package-lock.json: tests/package-lock.json
+	@if node -e 'process.exit(+(parseInt(process.versions.node) < 22))' 2>/dev/null; \
+	then cd tests && npm ci --ignore-scripts; \
+	else echo "Node 22 is not on PATH, so the tests that need it will be skipped."; fi
