@@ -2,10 +2,9 @@
 
 import threading
 from collections import deque
-from collections.abc import Awaitable, Generator
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from jupyter_mcp.results.encoding import FIRST_ROWS, shorten, well_formed
 from jupyter_mcp.results.figures import Figures
@@ -17,8 +16,6 @@ from jupyter_mcp.results.progress import Progress, Report
 from jupyter_mcp.results.rich import WIDGET, from_bundle
 from jupyter_mcp.results.routes import OBJECT, Routes
 from jupyter_mcp.results.tables import Table
-
-T = TypeVar("T")
 
 _KEPT_PRINT = 500_000  # characters from the start, and as many from the end
 _KEPT_DISPLAYS = 50
@@ -140,10 +137,6 @@ class Capture:
             self.figures.swap_out()
             _holders.remove(self)
 
-    def stepping(self, awaitable: Awaitable[T]) -> Awaitable[T]:
-        """Await this in place of `awaitable`, to suspend the capture whenever that waits."""
-        return _Stepping(self, awaitable)
-
     def display(self, bundle: dict[str, Any], display_id: str | None) -> None:
         """Take a display as it is now, since the tool may go on to change the object."""
         if display_id not in self.displays and len(self.displays) >= _KEPT_DISPLAYS:
@@ -174,24 +167,3 @@ def _settled(part: Part) -> Part:
     if isinstance(part, Table):
         return table_page(part, 0, FIRST_ROWS, Room(_DISPLAY_CHARACTERS), None).text
     return shorten(part, _DISPLAY_CHARACTERS) if isinstance(part, str) else part
-
-
-class _Stepping(Awaitable[T]):
-    def __init__(self, capture: Capture, awaitable: Awaitable[T]) -> None:
-        self._capture = capture
-        self._steps = awaitable.__await__()
-
-    def __await__(self) -> Generator[Any, Any, T]:
-        advance: Any = self._steps.send
-        received = None
-        while True:
-            try:
-                request = advance(received)
-            except StopIteration as stop:
-                return stop.value  # type: ignore[no-any-return]
-            self._capture.suspend()
-            try:
-                advance, received = self._steps.send, (yield request)
-            except BaseException as error:  # noqa: BLE001 - it is the tool's to handle
-                advance, received = self._steps.throw, error
-            self._capture.resume()
