@@ -1,0 +1,74 @@
+"""What we answer when a server asks: a question for the person, a model's reply, or roots."""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import mcp_types as types
+
+from jupyter_mcp.client.pending import Pending
+from jupyter_mcp.client.questions import ask_in_cell
+from jupyter_mcp.client.schemas import Schema
+
+Roots = Iterable[str | PathLike[str]]
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The user's callbacks. Without its callback, a server is not told of sampling or roots."""
+
+    elicitation: Callable[[types.ElicitRequestParams], Any] | None = None
+    sampling: Callable[[types.CreateMessageRequestParams], Any] | None = None
+    roots: Callable[[], Any] | Roots | None = None
+
+    def callbacks(self, server: str, pending: Pending) -> dict[str, Any]:
+        """The same, as options of the SDK's client."""
+        elicitation = self.elicitation or partial(ask_in_cell, server)
+        options = {"elicitation_callback": partial(_elicit, elicitation, pending)}
+        if self.sampling:
+            options["sampling_callback"] = partial(_sample, self.sampling, pending)
+        if self.roots is not None:
+            options["list_roots_callback"] = partial(_list_roots, self.roots, pending)
+        return options
+
+
+async def _run(callback: Callable[..., Any], pending: Pending, *arguments: Any) -> Any:
+    """In the waiting cell if there is one, where the callback's output and objects belong."""
+    cell = pending.cell()
+    with pending.paused():
+        answer = await (cell.run if cell else asyncio.to_thread)(partial(callback, *arguments))
+        return await answer if inspect.isawaitable(answer) else answer
+
+
+async def _elicit(callback: Any, pending: Pending, _: Any, question: Any) -> Any:
+    answers = await _run(callback, pending, question) if pending.cell() else None
+    if answers is None:
+        return types.ElicitResult(action="decline")
+    if question.mode == "url":
+        return types.ElicitResult(action="accept")
+    fields = Schema.of(question.requested_schema).properties
+    defaults = {name: value for name, field in fields.items() for value in field.defaults}
+    return types.ElicitResult(action="accept", content=defaults | answers)
+
+
+async def _sample(callback: Any, pending: Pending, _: Any, request: Any) -> Any:
+    reply = await _run(callback, pending, request)
+    if not isinstance(reply, str):
+        return reply
+    content = types.TextContent(text=reply)
+    return types.CreateMessageResult(role="assistant", content=content, model="unknown")
+
+
+async def _list_roots(roots: Any, pending: Pending, _: Any) -> Any:
+    paths = await _run(roots, pending) if callable(roots) else roots
+    return types.ListRootsResult(roots=list(map(_root, paths)))
+
+
+def _root(path: str | PathLike[str]) -> types.Root:
+    folder = Path(path).expanduser().resolve()
+    return types.Root.model_validate({"uri": folder.as_uri(), "name": folder.name})

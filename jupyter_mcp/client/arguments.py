@@ -1,0 +1,184 @@
+"""Arguments from what people type: `key=value` words, and the body of a cell.
+
+The tool's schema decides how text is read, so that `no` and `007` stay as typed wherever a string
+is wanted. Only `$name`, as a whole value, is ever expanded.
+"""
+
+import json
+import re
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import yaml
+
+from jupyter_mcp.client.errors import BadArguments, no_such
+from jupyter_mcp.client.schemas import Schema
+
+Variables = Mapping[str, Any] | None
+
+_ARGUMENT_LINE = re.compile(r"([^\s:=]+)[ \t]*[:=][ \t]*(.*)")
+_INTEGER = re.compile(r"[-+]?[0-9]+")
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_ANSWERS = {"yes": True, "y": True, "on": True, "no": False, "n": False, "off": False}
+
+
+def parse_pairs(
+    words: Iterable[str], input_schema: Any, variables: Variables = None
+) -> dict[str, Any]:
+    """Arguments from `key=value` words. `$name` is expanded only if there are `variables`."""
+    schema = Schema.of(input_schema)
+    arguments: dict[str, Any] = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not (name and equals):
+            raise BadArguments(f"Expected key=value, not {word!r}. Quote a value that has spaces.")
+        _add(arguments, name, _value(name, text, schema, variables), schema)
+    return arguments
+
+
+def parse_body(
+    body: str, input_schema: Any, given: Mapping[str, Any], variables: Variables = None
+) -> dict[str, Any]:
+    """The arguments `given` on the magic's line, with those in the cell's `body`."""
+    schema = Schema.of(input_schema)
+    body = body.replace("\r\n", "\n").strip("\n")
+    pairs: Iterable[tuple[str, Any]]
+    first = _ARGUMENT_LINE.match(body.lstrip())
+    if (document := _json_arguments(body, schema, given)) is not None:
+        pairs = document.items()
+    elif first and first[1] in schema.properties:
+        pairs = _argument_lines(textwrap.dedent(body), schema, variables)
+    else:
+        return parse_text(body, input_schema, given, variables)
+    arguments = dict(given)
+    for name, value in pairs:
+        _add(arguments, name, value, schema)
+    return arguments
+
+
+def parse_text(
+    text: str, input_schema: Any, given: Mapping[str, Any], variables: Variables = None
+) -> dict[str, Any]:
+    """The arguments `given`, with `text` for the one string parameter that they leave open."""
+    schema = Schema.of(input_schema)
+    names = _open_text_parameters(schema, given)
+    if len(names) == 1:
+        return {**given, names[0]: _value(names[0], text, schema, variables, as_typed=True)}
+    if not text.strip():
+        return dict(given)
+    if not schema.properties:
+        raise BadArguments("This tool takes no arguments, so leave the text out.")
+    if first := _ARGUMENT_LINE.match(text):
+        check_name(first[1], schema)
+    raise BadArguments(
+        "It is not clear which parameter this text is for. Write one `name: value` on each line, "
+        f"with these names: {', '.join(schema.properties)}."
+    )
+
+
+def parse_value(text: str, schema: Schema) -> Any:
+    """`text` as typed if `schema` wants a string, and else read as YAML."""
+    if schema.is_text:
+        return text
+    try:
+        value = _convert(yaml.compose(text, yaml.BaseLoader), schema)
+    except (yaml.YAMLError, RecursionError, ValueError):
+        return text  # where a string will not do, the check of the arguments says what would
+    if schema.types and "string" not in schema.types:
+        return value
+    # Where a string is one of the choices, a sentence with a colon or a `#` is still a string.
+    is_literal = text.lstrip().startswith(("[", "{", '"', "- ")) or "\n" in text
+    return value if is_literal else _scalar(text, schema)
+
+
+def check_name(name: str, schema: Schema) -> None:
+    if name not in schema.properties and not schema.takes_any_name:
+        raise BadArguments(no_such("There is no parameter", name, schema.properties))
+
+
+def _add(arguments: dict[str, Any], name: str, value: Any, schema: Schema) -> None:
+    check_name(name, schema)
+    if name in arguments:
+        raise BadArguments(f"{name} is given twice.")
+    arguments[name] = value
+
+
+def _open_text_parameters(schema: Schema, given: Mapping[str, Any]) -> list[str]:
+    def takes_text(name: str) -> bool:
+        types = schema.member(name).types
+        return name not in given and (not types or "string" in types)
+
+    return list(filter(takes_text, schema.required))
+
+
+def _json_arguments(body: str, schema: Schema, given: Mapping[str, Any]) -> dict[str, Any] | None:
+    opening = re.match(r'\s*\{\s*(?:"([^"]*)"|\})', body)
+    if not opening:
+        return None
+    try:
+        document: dict[str, Any] = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        if opening[1] in schema.properties:
+            raise BadArguments(f"The arguments are not valid JSON: {error}.") from None
+        return None
+    names_one = not schema.properties.keys().isdisjoint(document)
+    return document if names_one or not _open_text_parameters(schema, given) else None
+
+
+def _argument_lines(body: str, schema: Schema, variables: Variables) -> Iterator[tuple[str, Any]]:
+    # An entry is a line, with the indented lines and the list items that follow it.
+    for entry in re.split(r"\n(?=\S)(?!- )", body.strip()):
+        line, _, below = entry.partition("\n")
+        if not (match := _ARGUMENT_LINE.fullmatch(line)):
+            raise BadArguments(
+                f"Expected `name: value`, not {line!r}. For text of several lines, write `name: |` "
+                "and indent them."
+            )
+        name, text, block = match[1], match[2].rstrip(), textwrap.dedent(below).strip("\n")
+        if text in ("|", "|-") and block:
+            yield name, block
+        elif text and block and schema.member(name).is_text:
+            raise BadArguments(f"For text of several lines, write `{name}: |` and indent them.")
+        else:
+            yield name, _value(name, "\n".join(filter(None, (text, block))), schema, variables)
+
+
+def _value(
+    name: str, text: str, schema: Schema, variables: Variables, as_typed: bool = False
+) -> Any:
+    word = text.strip()
+    if variables is None or not (word.startswith("$") and word[1:].isidentifier()):
+        return text if as_typed else parse_value(text, schema.member(name))
+    if word[1:] not in variables:
+        literal = json.dumps({name: word}, ensure_ascii=False)
+        raise BadArguments(f"There is no variable {word[1:]}. To send that text, write {literal}.")
+    return variables[word[1:]]
+
+
+def _convert(node: yaml.Node | None, schema: Schema) -> Any:
+    if isinstance(node, yaml.SequenceNode):
+        return [_convert(item, schema.items) for item in node.value]
+    if isinstance(node, yaml.MappingNode):
+        if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
+            raise ValueError("JSON has only strings for keys")
+        return {key.value: _convert(item, schema.member(key.value)) for key, item in node.value}
+    if isinstance(node, yaml.ScalarNode):
+        return node.value if node.style else _scalar(node.value, schema)
+    return None
+
+
+def _scalar(text: str, schema: Schema) -> Any:
+    """YAML 1.2's reading. PyYAML's own would make 8 of `010`, 750 of `12:30` and False of `NO`."""
+    word = text.lower()
+    if schema.is_text or text in schema.choices:
+        return text
+    if "boolean" in schema.types and word in _ANSWERS and "string" not in schema.types:
+        return _ANSWERS[word]
+    if word in _WORDS:
+        return _WORDS[word]
+    may_be_text = not schema.types or "string" in schema.types
+    if not _NUMBER.fullmatch(text) or (may_be_text and re.match(r"\+|0[0-9]", text)):
+        return text
+    return int(text) if _INTEGER.fullmatch(text) else float(text)

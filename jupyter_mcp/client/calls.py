@@ -1,0 +1,167 @@
+"""What can be asked of a server, as coroutines for the background loop."""
+
+from functools import cached_property, partial
+from typing import Any
+
+import mcp_types as types
+from mcp import Client
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from jupyter_mcp.client.arguments import check_name
+from jupyter_mcp.client.connection import Connection
+from jupyter_mcp.client.errors import BadArguments, CallFailed, no_such
+from jupyter_mcp.client.result import Prompt, Result, parse_json
+from jupyter_mcp.client.schemas import Schema
+from jupyter_mcp.client.validation import Validator
+from jupyter_mcp.client.waiting import Cell
+
+RESULT_TOOL = "get_notebook_result"
+
+
+class RemoteTool:
+    def __init__(self, definition: types.Tool) -> None:
+        self.definition = definition
+        self.schema = Schema.of(definition.input_schema)
+
+    @cached_property
+    def _validator(self) -> Validator:
+        return Validator(self.schema.node)
+
+    def check(self, arguments: dict[str, Any]) -> None:
+        for name in arguments:
+            check_name(name, self.schema)
+        if problems := self._validator.problems(arguments):
+            raise BadArguments(f"{self.definition.name}: {'; '.join(problems)}.")
+
+
+class Calls:
+    """Requests on one connection.
+
+    Attributes:
+        known: The tools as last listed. Replaced and never changed, so any thread may read it.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.known: dict[str, RemoteTool] = {}
+        self._edition: object = None
+
+    @property
+    def is_current(self) -> bool:
+        return self._edition == self.connection.edition
+
+    async def list_tools(self, cell: Cell) -> dict[str, RemoteTool]:
+        await self.connection.open(cell)
+        self.connection.listen_for_changes()
+        edition = self.connection.edition
+        listed = await self.connection.list_all(cell, "tools")
+        self.known, self._edition = {tool.name: RemoteTool(tool) for tool in listed}, edition
+        return self.known
+
+    async def tool(self, cell: Cell, name: str, fresh: bool = False) -> RemoteTool:
+        if fresh or not self.is_current or name not in self.known:
+            await self.list_tools(cell)
+        if name not in self.known:
+            raise BadArguments(no_such(f"{self.connection.name} has no tool", name, self.known))
+        return self.known[name]
+
+    async def call(self, cell: Cell, name: str, arguments: dict[str, Any]) -> Result:
+        tool = await self.tool(cell, name)
+        try:
+            tool.check(arguments)
+        except BadArguments:
+            # Not every server says when its tools change.
+            tool = await self.tool(cell, name, fresh=True)
+            tool.check(arguments)
+        answer = await self._send(cell, tool, arguments)
+        while answer.is_error:
+            failure = _failure(name, answer)
+            match failure.code, failure.details:
+                case "STILL_RUNNING", {"id": running} if RESULT_TOOL in self.known:
+                    answer = await self._send(cell, self.known[RESULT_TOOL], {"id": running})
+                case _:
+                    raise failure
+        return Result(answer.content, answer.structured_content, answer.meta)
+
+    async def _send(
+        self, cell: Cell, tool: RemoteTool, arguments: dict[str, Any]
+    ) -> types.CallToolResult:
+        name, execution = tool.definition.name, tool.definition.execution
+
+        async def send(client: Client, report: Any) -> types.CallToolResult:
+            needs_task = execution and execution.task_support == "required"
+            if needs_task and client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+                tasks = self.connection.tasks
+                return await tasks.call_as_task(client.session, name, arguments, cell.meta)
+            return await client.call_tool(name, arguments, progress_callback=report, meta=cell.meta)
+
+        return await self.connection.request(cell, send)
+
+    async def resources(self, cell: Cell) -> list[Any]:
+        list_all = partial(self.connection.list_all, cell)
+        return await list_all("resources") + await list_all("resource_templates")
+
+    async def read(self, cell: Cell, uri: str) -> Result:
+        answer = await self.connection.request(
+            cell, lambda client, _: client.read_resource(uri, meta=cell.meta)
+        )
+        return Result([types.EmbeddedResource(resource=part) for part in answer.contents])
+
+    async def prompts(self, cell: Cell) -> list[types.Prompt]:
+        return await self.connection.list_all(cell, "prompts")
+
+    async def prompt(self, cell: Cell, name: str, arguments: dict[str, str]) -> Result:
+        prompts = {prompt.name: prompt for prompt in await self.prompts(cell)}
+        if name not in prompts:
+            raise BadArguments(no_such(f"{self.connection.name} has no prompt", name, prompts))
+        RemoteTool(types.Tool(name=name, input_schema=prompt_schema(prompts[name]))).check(
+            arguments
+        )
+        answer = await self.connection.request(
+            cell, lambda client, _: client.get_prompt(name, arguments, meta=cell.meta)
+        )
+        return Prompt(answer.messages)
+
+    async def complete(
+        self, cell: Cell, name: str, argument: str, start: str, given: dict[str, str]
+    ) -> list[str]:
+        params = types.CompleteRequestParams(
+            ref=types.ResourceTemplateReference(uri=name)
+            if "{" in name
+            else types.PromptReference(name=name),
+            argument=types.CompletionArgument(name=argument, value=start),
+            context=types.CompletionContext(arguments=given) if given else None,
+            _meta=cell.meta,
+        )
+
+        async def send(client: Client, _: Any) -> list[str]:
+            request = types.CompleteRequest(params=params)
+            answer = await client.session.send_request(request, types.CompleteResult)
+            return answer.completion.values
+
+        try:
+            return await self.connection.request(cell, send)
+        except CallFailed as failure:
+            if failure.code == types.METHOD_NOT_FOUND:
+                return []
+            raise
+
+
+def prompt_schema(prompt: types.Prompt) -> dict[str, Any]:
+    """A prompt's arguments, described as a tool's would be."""
+    arguments = prompt.arguments or []
+    return {
+        "type": "object",
+        "properties": {argument.name: {"type": "string"} for argument in arguments},
+        "required": [argument.name for argument in arguments if argument.required],
+    }
+
+
+def _failure(name: str, answer: types.CallToolResult) -> CallFailed:
+    text = Result(answer.content).text
+    match parse_json(text):
+        case {"code": str(code), "message": str(message), **rest}:
+            return CallFailed(f"{name} failed ({code}): {message}", code, rest.get("details"))
+    return CallFailed(
+        f"{name} failed: {text or 'no reason given'}", None, answer.structured_content
+    )

@@ -1,0 +1,194 @@
+"""A named server, as the background loop sees it.
+
+It opens a session whenever a request finds none. A request that may have reached the server is
+never sent again; whatever goes wrong becomes one of the errors in `errors.py`.
+"""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import httpx2
+import mcp_types as types
+from mcp import Client, ConnectionClosedError, MCPError, SessionNotFoundError
+from mcp.client.oauth import OAuthError, OAuthUnavailableError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+from pydantic import ValidationError
+
+from jupyter_mcp.client.answers import Answers
+from jupyter_mcp.client.errors import CallFailed, ClientError, LoginRefused, TimedOut, Unreachable
+from jupyter_mcp.client.pending import Pending
+from jupyter_mcp.client.session import Endpoint, Session
+from jupyter_mcp.client.tasks import Tasks
+from jupyter_mcp.client.waiting import Cell
+from jupyter_mcp.version import __version__
+
+T = TypeVar("T")
+Send = Callable[[Client, Any], Awaitable[T]]
+"""Makes a request with the SDK's client and a progress callback."""
+
+_FAILURES = (MCPError, OAuthError, httpx2.HTTPError, OSError, RuntimeError, ValidationError)
+_MOST_PAGES = 10_000
+
+
+class Connection:
+    def __init__(self, name: str, endpoint: Endpoint, timeout: float, answers: Answers) -> None:
+        self.name = name
+        self.endpoint = endpoint
+        self.pending = Pending(timeout)
+        self.tasks = Tasks(self.pending)
+        self._answers = answers
+        self._session: Session | None = None
+        self._listener: asyncio.Task[None] | None = None
+        self._changes = 0
+        self.closed = False
+
+    @property
+    def client(self) -> Client | None:
+        """The SDK's client, while a session is open."""
+        session = self._session
+        return session.client if session and not session.ended else None
+
+    @property
+    def edition(self) -> object:
+        """Changes whenever the server's tools may have."""
+        return (self._session if self.client else None, self._changes)
+
+    async def request(self, cell: Cell, send: Send[T]) -> T:
+        sent = False
+        try:
+            async with self.pending.request(cell) as clock:
+
+                async def report(done: float, total: float | None, message: str | None) -> None:
+                    self.pending.heard(clock)
+                    cell.progress.report(done, total, message)
+
+                client = self.client or await self._ensure_session()
+                sent = True
+                try:
+                    return await send(client, report)
+                except SessionNotFoundError:
+                    # The server turned the request away unread, so this is its first real sending.
+                    if self._session and client is self._session.client:
+                        self._session.end()
+                    return await send(await self._ensure_session(), report)
+        except _FAILURES as error:
+            raise await self._explain(error, sent) from None
+        finally:
+            if self._session and not self._session.client and not self.pending:
+                self._session.end()  # it is still opening, and nobody waits for it any more
+
+    async def open(self, cell: Cell) -> None:
+        await self.request(cell, lambda *_: asyncio.sleep(0))
+
+    async def list_all(self, cell: Cell, kind: str) -> list[Any]:
+        """Every page of "tools", "resources", "resource_templates" or "prompts"."""
+
+        async def send(client: Client, _: Any) -> list[Any]:
+            items, cursor = [], None
+            for _ in range(_MOST_PAGES):
+                try:
+                    page = await getattr(client, f"list_{kind}")(cursor=cursor)
+                except MCPError as error:
+                    if error.code == types.METHOD_NOT_FOUND and type(error) is MCPError:
+                        return []
+                    raise
+                items += getattr(page, kind)
+                if page.next_cursor in (None, "", cursor):
+                    return items
+                cursor = page.next_cursor
+            raise RuntimeError(f"its list of {kind} does not end")
+
+        return await self.request(cell, send)
+
+    def listen_for_changes(self) -> None:
+        """From 2026-07-28 a server tells only those who ask."""
+        client = self.client
+        if not client or client.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            return
+        tools = client.server_capabilities.tools
+        if tools and tools.list_changed and (not self._listener or self._listener.done()):
+            self._listener = asyncio.create_task(self._listen(client))
+
+    async def close(self) -> None:
+        self.closed = True
+        if self._session:
+            await self._session.close()
+
+    async def _ensure_session(self) -> Client:
+        if self._session and self._session.ended:
+            await self._session.close()  # the old process may hold a lock that the new one needs
+        if self.closed:
+            raise ConnectionAbortedError("it was disconnected. Connect it again")
+        if not self._session or self._session.ended:
+            self._session = Session(self.endpoint, self.pending, self._options())
+        return await self._session.opened()
+
+    def _options(self) -> dict[str, Any]:
+        return self._answers.callbacks(self.name, self.pending) | {
+            "client_info": types.Implementation(name="jupyter-mcp", version=__version__),
+            "message_handler": self._notice,
+            "log_level": "info",
+            "extensions": [self.tasks],
+            "input_required_max_rounds": 1000,  # each may be a question that a person answers
+        }
+
+    async def _listen(self, client: Client) -> None:
+        with suppress(*_FAILURES):
+            async with client.listen(tools_list_changed=True) as events:
+                try:
+                    async for _ in events:
+                        pass  # `_notice` gets them too
+                finally:
+                    self._changes += 1
+
+    async def _notice(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self._changes += 1
+        elif isinstance(message, types.LoggingMessageNotification):
+            level, data = message.params.level, message.params.data
+            if level != "debug" and (cell := self.pending.cell()):
+                text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+                cell.progress.log(f"{self.name} [{level}] {text}")
+
+    async def _explain(self, error: Exception, sent: bool) -> ClientError:
+        who = f"{self.name} ({self.endpoint})"
+        if isinstance(error, httpx2.HTTPStatusError) and error.response.status_code in (401, 403):
+            error = OAuthError(f"HTTP {error.response.status_code}")
+        if isinstance(error, OAuthError) and not isinstance(error, OAuthUnavailableError):
+            fix = "Check its token (--header), or sign in with --oauth"
+            return LoginRefused(f"{who} refused the login: {error}. {fix}.")
+        if isinstance(error, TimeoutError):
+            said = "" if sent else await self._last_words()
+            silence = f"{who} gave no answer for {self.pending.timeout:g} s"
+            return TimedOut(f"{silence}. Connect with a longer --timeout to wait for it.{said}")
+        if sent and not isinstance(error, ConnectionClosedError | OSError | OAuthError):
+            return _failed(self.name, error)
+        cause = error.__cause__ if isinstance(error, ConnectionClosedError) else error
+        reason = f": {str(cause) or type(cause).__name__}" if cause else ""
+        if sent and not isinstance(cause, httpx2.ConnectError):
+            reason += ". The request may have run, and was not sent again; the next one reconnects"
+            return Unreachable(f"{who} was lost{reason}.{await self._last_words()}")
+        reason = reason or ": it closed the connection"
+        return Unreachable(f"Could not connect to {who}{reason}.{await self._last_words()}")
+
+    async def _last_words(self) -> str:
+        words = await self.endpoint.last_words()
+        return f" Its stderr ended with: {words}" if words else ""
+
+
+def _failed(server: str, error: Exception) -> CallFailed:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        return CallFailed(f"{server} gave an answer that is not valid MCP: {where}: {first['msg']}")
+    if not isinstance(error, MCPError):
+        return CallFailed(f"{server}: {str(error).partition(chr(10))[0]}")
+    message = f"{server}: {error.message}"
+    if error.code == types.URL_ELICITATION_REQUIRED:
+        match error.data:
+            case {"elicitations": [{"url": str(url)}, *_]}:
+                message += f" Open {url} and then call again."
+    return CallFailed(message, error.code, error.data)

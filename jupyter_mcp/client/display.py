@@ -1,0 +1,197 @@
+"""A server's content as notebook outputs: inert, bounded, and each with a plain-text form.
+
+Nothing that a server wrote is ever trusted as HTML, and nothing shown makes the browser fetch.
+"""
+
+import json
+import math
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from html import escape
+from itertools import islice
+from typing import Any
+
+import mcp_types as types
+
+from jupyter_mcp.client.text import showable
+from jupyter_mcp.redaction import REDACTED, is_secret_name
+
+Bundle = dict[str, Any]
+
+MOST_ROWS = 20
+MOST_COLUMNS = 20
+_MOST_TEXT = 20_000
+_MOST_NODES = 500
+_MOST_MEDIA = 4_000_000  # characters of base64
+
+_MARKDOWN_SIGNS = [
+    re.compile(sign, re.MULTILINE)
+    for sign in (
+        r"^#{1,6} \S",
+        r"^```",
+        r"^\|? ?:?-{3,}:? ?\|",
+        r"^(?:[-*]|\d+\.) \S",
+        r"(?<!\S)\*\*\w[^*\n]{0,200}\S\*\*",
+        r"\]\(https?://",
+    )
+]
+
+
+def show(bundle: Bundle) -> None:
+    if (ipython := sys.modules.get("IPython")) and ipython.get_ipython():
+        ipython.display.display(bundle, raw=True)
+    else:
+        print(bundle["text/plain"])
+
+
+def inert(html: str) -> str:
+    """Our own HTML around escaped text, which MathJax must not typeset either."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def text(content: str, mime_type: str | None = None) -> Bundle:
+    shown = showable(content, _MOST_TEXT)
+    if len(content) > _MOST_TEXT:
+        shown += f"\n\n({len(content):,} characters in all; the result's .text has them)"
+    bundle = {"text/plain": shown or "(empty text)"}
+    # One sign is not enough: a script's comments look like headings, and a diff like a list.
+    signs = sum(bool(sign.search(shown)) for sign in _MARKDOWN_SIGNS)
+    if mime_type == "text/markdown" or (mime_type is None and signs > 1):
+        bundle["text/html"] = inert(_markdown(shown))
+    return bundle
+
+
+def _markdown(source: str) -> str:
+    import mistune
+    import nh3
+
+    class Renderer(mistune.HTMLRenderer):
+        def image(self, text: str, url: str, title: str | None = None) -> str:
+            return self.link(text or "image", url, title)
+
+    html = mistune.create_markdown(renderer=Renderer(escape=True), plugins=["table"])(source)
+    return nh3.clean(str(html), tags=nh3.ALLOWED_TAGS - {"img"}, url_schemes={"http", "https"})
+
+
+def link(url: str, label: str) -> Bundle:
+    url, label = showable(url, 2000), showable(label, 200)
+    bundle = {"text/plain": f"{label}: {url}"}
+    if url.startswith(("http://", "https://")):
+        anchor = f'<a href="{escape(url)}" target="_blank" rel="noopener noreferrer">'
+        bundle["text/html"] = inert(f"{escape(label)}: {anchor}{escape(url)}</a>")
+    return bundle
+
+
+def media(data: str, mime_type: str) -> Bundle:
+    mime_type = showable(mime_type, 100)
+    bundle = {"text/plain": f"[{mime_type}, {len(data) * 3 // 4:,} bytes, in .content]"}
+    if len(data) > _MOST_MEDIA:
+        return bundle
+    source = escape(f"data:{mime_type};base64,{data}")
+    if mime_type in ("image/png", "image/jpeg"):
+        if re.fullmatch(r"[A-Za-z0-9+/=\s]+", data):  # nbconvert writes it into a page as it is
+            bundle[mime_type] = data
+    elif mime_type.startswith("image/"):
+        # In an <img>, an SVG runs no script and loads nothing.
+        bundle["text/html"] = f'<img src="{source}" alt="An image from the server">'
+    elif mime_type.startswith("audio/"):
+        bundle["text/html"] = f'<audio controls src="{source}"></audio>'
+    return bundle
+
+
+def tree(data: Any) -> Bundle:
+    pruned = _prune(data, iter(range(_MOST_NODES)))
+    plain = json.dumps(pruned, indent=2, ensure_ascii=False)
+    if len(plain) > _MOST_TEXT:
+        return {"text/plain": plain[:_MOST_TEXT] + "…\n(the result's .data has the rest)"}
+    return {"text/plain": plain, "application/json": pruned}
+
+
+def _prune(value: Any, allowance: Iterator[int], depth: int = 0) -> Any:
+    if isinstance(value, dict | list):
+        pairs = value.items() if isinstance(value, dict) else enumerate(value)
+        kept = {
+            _label(key): REDACTED if _is_secret(key, item) else _prune(item, allowance, depth + 1)
+            for (key, item), _ in zip(islice(pairs, 100 * (depth < 20)), allowance, strict=False)
+        }
+        if len(kept) < len(value):
+            kept["…"] = f"… {len(value) - len(kept):,} more"
+        return kept if isinstance(value, dict) else list(kept.values())
+    if isinstance(value, str):
+        return showable(value, 2000 if depth < 2 else 300)
+    # A browser would round the one, and a saved notebook cannot hold the other.
+    is_huge = isinstance(value, int) and abs(value) > 2**53
+    is_odd = isinstance(value, float) and not math.isfinite(value)
+    return showable(str(value), 300) if is_huge or is_odd else value
+
+
+def _label(key: str | int) -> str | int:
+    return showable(key, 100) if isinstance(key, str) else key
+
+
+def _is_secret(name: object, value: object) -> bool:
+    return isinstance(name, str) and isinstance(value, str) and is_secret_name(name[:100])
+
+
+def table(
+    columns: Sequence[str], rows: Sequence[Sequence[Any]], total: int | None, width: int = 100
+) -> Bundle:
+    """`rows` are the first of `total`, which is None when the server does not say."""
+    head = [_cell(None, name, width) for name in columns[:MOST_COLUMNS]]
+    body = [
+        [_cell(name, value, width) for name, value in zip(head, row, strict=False)] for row in rows
+    ]
+    notes = []
+    if total != len(rows):
+        notes.append(f"first {len(rows)} " + (f"of {total:,} rows" if total else "rows"))
+    if len(head) < len(columns):
+        notes.append(f"first {len(head)} of {len(columns):,} columns")
+    note = ", ".join(notes) if rows else "no rows"
+
+    widths = [max(map(len, column)) for column in zip(head, *body, strict=False)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (head, *body)]
+    html = "".join(
+        _html_row(row, tag, numbers)
+        for row, tag, numbers in [(head, "th", rows[0] if rows else ())]
+        + [(row, "td", values) for row, values in zip(body, rows, strict=True)]
+    )
+    header, _, rest = html.partition("</tr>")
+    html = f"<table><thead>{header}</tr></thead><tbody>{rest}</tbody></table>"
+    return {
+        "text/plain": "\n".join([*lines, f"({note})"] if note else lines),
+        "text/html": inert(html + (f"<p>{note}</p>" if note else "")),
+    }
+
+
+def _cell(column: str | None, value: Any, width: int) -> str:
+    if _is_secret(column, value):
+        return REDACTED
+    if not isinstance(value, str):
+        value = (
+            "" if value is None else json.dumps(_prune(value, iter(range(20))), ensure_ascii=False)
+        )
+    return " ".join(showable(value, width).split())
+
+
+def _html_row(cells: list[str], tag: str, values: Sequence[Any]) -> str:
+    numbers = {i for i, value in enumerate(values[: len(cells)]) if isinstance(value, int | float)}
+    sides = ("right" if i in numbers else "left" for i in range(len(cells)))
+    parts = (
+        f'<{tag} style="text-align:{side}">{escape(cell, quote=False)}</{tag}>'
+        for cell, side in zip(cells, sides, strict=True)
+    )
+    return f"<tr>{''.join(parts)}</tr>"
+
+
+def block(content: types.ContentBlock, show_text: Callable[[str, str | None], Bundle]) -> Bundle:
+    if isinstance(content, types.TextContent):
+        return show_text(content.text, None)
+    if isinstance(content, types.ResourceLink):
+        return link(content.uri, content.title or content.name)
+    if not isinstance(content, types.EmbeddedResource):
+        return media(content.data, content.mime_type)
+    resource = content.resource
+    if isinstance(resource, types.TextResourceContents):
+        return show_text(resource.text, resource.mime_type)
+    return media(resource.blob, resource.mime_type or "application/octet-stream")

@@ -1,0 +1,102 @@
+"""`server.map`: one call for each row, several at a time, and a frame of what came back."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from jupyter_mcp.client.arguments import check_name
+from jupyter_mcp.client.calls import Calls, RemoteTool
+from jupyter_mcp.client.errors import BadArguments, ClientError
+from jupyter_mcp.client.frames import frame_library, frame_like, plain_rows
+from jupyter_mcp.client.result import unwrapped
+from jupyter_mcp.client.validation import as_json
+from jupyter_mcp.client.waiting import Cell
+
+_NOT_CALLED = "Interrupted before it was called."
+_NOT_ANSWERED = "Interrupted. It may have run."
+
+
+class Batch:
+    def __init__(
+        self, calls: Calls, tool: str, rows: Any, concurrency: int, shared: dict[str, Any]
+    ) -> None:
+        if not (isinstance(concurrency, int) and concurrency >= 1):
+            raise BadArguments("concurrency must be a whole number, 1 or more.")
+        if isinstance(rows, str | bytes | Mapping) or not (
+            hasattr(rows, "__len__") or isinstance(rows, Iterable)
+        ):
+            raise BadArguments("map takes a frame, a column or a list, with one call in each row.")
+        self._library = frame_library(rows)  # before any call is spent on results with no home
+        self._calls, self._tool, self._shared = calls, tool, shared
+        self._concurrency = concurrency
+        self._input = rows
+        plain = plain_rows(rows)
+        self._rows = list(rows) if plain is None else plain
+        self._is_table = hasattr(type(rows), "columns")
+        self._results: list[Any] = [None] * len(self._rows)
+        self._errors: list[str | None] = [_NOT_CALLED] * len(self._rows)
+
+    async def run(self, cell: Cell) -> None:
+        tool = await self._calls.tool(cell, self._tool, fresh=True)
+        remaining = iter(enumerate(self._arguments(tool)))
+        done = failed = 0
+
+        async def work() -> None:
+            nonlocal done, failed
+            for position, arguments in remaining:
+                self._errors[position] = _NOT_ANSWERED
+                try:
+                    arguments = as_json(arguments)
+                    tool.check(arguments)
+                    result = await self._calls.call(cell, self._tool, arguments)
+                    self._results[position], self._errors[position] = unwrapped(result.data), None
+                except ClientError as error:
+                    self._errors[position] = str(error)
+                    failed += 1
+                done += 1
+                note = f"{self._tool}, {failed} failed" if failed else self._tool
+                cell.progress.count(done, len(self._rows), note)
+
+        cell.progress.count(0, len(self._rows), self._tool)
+        async with asyncio.TaskGroup() as group:
+            for _ in range(min(self._concurrency, len(self._rows))):
+                group.create_task(work())
+
+    def _arguments(self, tool: RemoteTool) -> list[dict[str, Any]]:
+        schema = tool.schema
+        for name in self._shared:
+            check_name(name, schema)
+        needed = [name for name in schema.required if name not in self._shared]
+        rows = self._rows
+        if self._is_table and rows:
+            columns = [
+                name for name in rows[0] if name in schema.properties or schema.takes_any_name
+            ]
+            if missing := [name for name in needed if name not in columns]:
+                raise BadArguments(
+                    f"{self._tool} needs {', '.join(missing)}, and no column has that name. "
+                    "Rename one, or give map a single column."
+                )
+            rows = [{name: row[name] for name in columns if row[name] is not None} for row in rows]
+        elif not all(isinstance(row, Mapping) for row in rows):
+            names = needed or [name for name in schema.properties if name not in self._shared]
+            if len(names) != 1:
+                raise BadArguments(
+                    f"It is not clear which parameter of {self._tool} these values are for. "
+                    f"Give dicts or a frame, with these names: {', '.join(schema.properties)}."
+                )
+            rows = [{} if value is None else {names[0]: value} for value in rows]
+        return [{**row, **self._shared} for row in rows]
+
+    def to_frame(self) -> Any:
+        errors = self._errors.copy()  # first: a call may yet end, and a row's error is cleared last
+        results = [None if error else r for r, error in zip(self._results, errors, strict=True)]
+        answers: list[Any] = [
+            result for result, error in zip(results, errors, strict=True) if not error
+        ]
+        columns = {"result": results}
+        if answers and all(isinstance(answer, dict) for answer in answers):
+            keys = dict.fromkeys(key for answer in answers for key in answer)
+            if "error" not in keys:
+                columns = {key: [(result or {}).get(key) for result in results] for key in keys}
+        return frame_like(self._input, self._library, columns | {"error": errors})

@@ -1,0 +1,19 @@
+"""Asking whoever sits at the notebook or the terminal, if anyone does."""
+
+import getpass
+import sys
+import threading
+
+from jupyter_mcp.client.progress import kernel_shell
+
+
+def ask(prompt: str, secret: bool = False) -> str | None:
+    """A typed line, or None at once if nobody can type one."""
+    if threading.current_thread() is not threading.main_thread():
+        return None
+    if not (kernel_shell() or (sys.stdin and sys.stdin.isatty())):
+        return None
+    try:
+        return getpass.getpass(prompt) if secret else input(prompt)
+    except (EOFError, RuntimeError):  # what a kernel raises under nbconvert, and in a served tool
+        return None

@@ -1,0 +1,155 @@
+"""What `connect` gives: a server, used like a Python library."""
+
+import asyncio
+import sys
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from jupyter_mcp.client.calls import RESULT_TOOL, Calls
+from jupyter_mcp.client.connection import Connection
+from jupyter_mcp.client.errors import BadArguments
+from jupyter_mcp.client.listings import Listing, prompts_listing, resources_listing
+from jupyter_mcp.client.mapping import Batch
+from jupyter_mcp.client.result import Result
+from jupyter_mcp.client.text import showable
+from jupyter_mcp.client.toolbox import Toolbox
+from jupyter_mcp.client.validation import as_json
+from jupyter_mcp.client.waiting import Cell, Work, await_, wait
+
+Arguments = Mapping[str, Any] | None
+
+
+class Server:
+    """Each method that waits has an `await` form, whose name starts with `a`.
+
+    Attributes:
+        tools: The tools as functions: `server.tools.query(q="penguins")`.
+        cut_short: The frame of the last `amap` that was cancelled.
+        calls: For this package. Connecting the name again replaces it, so old handles stay good.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self.name = connection.name
+        self.calls = Calls(connection)
+        self.tools = Toolbox(self)
+        self.cut_short: Any = None
+
+    def __repr__(self) -> str:
+        connection = self.calls.connection
+        state = "not connected"
+        if client := connection.client:
+            count = len(self.calls.known)
+            state = f"{count} tool{'s' * (count != 1)}, MCP {client.protocol_version}"
+        return showable(f"{self.name}: {connection.endpoint} ({state})", 500)
+
+    @property
+    def protocol_version(self) -> str | None:
+        client = self.calls.connection.client
+        return client.protocol_version if client else None
+
+    @property
+    def instructions(self) -> str | None:
+        """The server's advice on how to use it."""
+        client = self.calls.connection.client
+        return client.instructions if client else None
+
+    def call(self, tool: str, arguments: Arguments = None, /, **keywords: Any) -> Result:
+        """Call a tool. A name that Python reserves, such as `from`, can go in the dict."""
+        return wait(self._call(tool, arguments, keywords))
+
+    async def acall(self, tool: str, arguments: Arguments = None, /, **keywords: Any) -> Result:
+        return await await_(self._call(tool, arguments, keywords))
+
+    def map(self, tool: str, rows: Any, /, concurrency: int = 8, **shared: Any) -> Any:
+        """Call a tool for each row of a frame, each dict of a list, or each value.
+
+        Args:
+            rows: Columns that name no parameter are left out, and so are missing values.
+            concurrency: How many calls may be in flight at once.
+            shared: Arguments for every call.
+
+        Returns:
+            A frame with the input's index, the results and an `error` column. An interrupt ends
+            the calls, and gives the frame as far as it has come.
+        """
+        batch = Batch(self.calls, tool, rows, concurrency, as_json(shared))
+        try:
+            wait(batch.run)
+        except KeyboardInterrupt:
+            print("Interrupted. Unfinished rows say so in the error column.", file=sys.stderr)
+        return batch.to_frame()
+
+    async def amap(self, tool: str, rows: Any, /, concurrency: int = 8, **shared: Any) -> Any:
+        """As `map`, but a cancel is not ours to swallow: the frame is then left in `cut_short`."""
+        batch = Batch(self.calls, tool, rows, concurrency, as_json(shared))
+        try:
+            await await_(batch.run)
+        except asyncio.CancelledError:
+            self.cut_short = batch.to_frame()
+            print("Cancelled. The server's .cut_short has the finished rows.", file=sys.stderr)
+            raise
+        return batch.to_frame()
+
+    def resources(self) -> Listing:
+        """The server's resources, and then its templates."""
+        return resources_listing(wait(self.calls.resources))
+
+    async def aresources(self) -> Listing:
+        return resources_listing(await await_(self.calls.resources))
+
+    def read(self, uri: str) -> Result:
+        """Read a resource."""
+        return wait(partial(self.calls.read, uri=uri))
+
+    async def aread(self, uri: str) -> Result:
+        return await await_(partial(self.calls.read, uri=uri))
+
+    def prompts(self) -> Listing:
+        """The server's prompts."""
+        return prompts_listing(wait(self.calls.prompts))
+
+    async def aprompts(self) -> Listing:
+        return prompts_listing(await await_(self.calls.prompts))
+
+    def prompt(self, name: str, arguments: Arguments = None, /, **keywords: Any) -> Result:
+        """Fill in a prompt. The result's `data` is its messages, each a `role` and a `content`."""
+        return wait(self._prompt(name, arguments, keywords))
+
+    async def aprompt(self, name: str, arguments: Arguments = None, /, **keywords: Any) -> Result:
+        return await await_(self._prompt(name, arguments, keywords))
+
+    def complete(self, name: str, argument: str, start: str = "", /, **given: str) -> list[str]:
+        """The server's suggestions for an argument of a prompt or of a resource template."""
+        return wait(lambda cell: self.calls.complete(cell, name, argument, start, given))
+
+    async def acomplete(
+        self, name: str, argument: str, start: str = "", /, **given: str
+    ) -> list[str]:
+        return await await_(lambda cell: self.calls.complete(cell, name, argument, start, given))
+
+    def disconnect(self) -> None:
+        """End the connection, and the server's processes if we started them."""
+        wait(lambda _: self.calls.connection.close())
+
+    def _call(self, tool: str, arguments: Arguments, keywords: dict[str, Any]) -> Work[Result]:
+        data = as_json(_merge(arguments, keywords))
+
+        async def work(cell: Cell) -> Result:
+            result = await self.calls.call(cell, tool, data)
+            result.page = partial(self.call, RESULT_TOOL)
+            return result
+
+        return work
+
+    def _prompt(self, name: str, arguments: Arguments, keywords: dict[str, Any]) -> Work[Result]:
+        texts = {key: str(value) for key, value in _merge(arguments, keywords).items()}
+        return lambda cell: self.calls.prompt(cell, name, texts)
+
+
+def _merge(arguments: Arguments, keywords: dict[str, Any]) -> Mapping[str, Any]:
+    if arguments is None:
+        return keywords
+    if not isinstance(arguments, Mapping):
+        raise BadArguments("Give the arguments by name, as keywords or in a dict.")
+    return {**arguments, **keywords}

@@ -1,0 +1,149 @@
+"""The one place where calls cross threads.
+
+Every connection lives on one background loop, so it outlasts the cell that opened it, and the
+kernel's own loop is never entered or patched. The thread that waits is not idle: it draws progress,
+and runs what the loop posts to it, such as a question for the user or a call to this notebook.
+"""
+
+import asyncio
+import logging
+import os
+import threading
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, nullcontext, suppress
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+from jupyter_mcp import reentry
+from jupyter_mcp.client.progress import Progress
+from jupyter_mcp.errors import UsageError
+
+T = TypeVar("T")
+Job = Callable[[], None]
+Work = Callable[["Cell"], Coroutine[Any, Any, T]]
+
+_TICK = 0.1  # between redraws; and Windows notices an interrupt only when a wait ends
+_GLANCE = 3  # seconds
+_THREAD_NAME = "jupyter-mcp-client"
+_LIBRARIES = ("mcp", "client", "httpx2", "httpcore2", "asyncio")  # the SDK's session logs as client
+
+_loops: dict[int, asyncio.AbstractEventLoop] = {}  # by process: a fork does not inherit the thread
+_starting = threading.Lock()
+
+
+class Cell:
+    """Whoever waits for some work, as the loop sees them.
+
+    Attributes:
+        key: Marks the requests of the main thread (see `reentry`). Other threads have none.
+    """
+
+    def __init__(self, post: Callable[[Job], object], key: str | None) -> None:
+        self.progress = Progress()
+        self.key = key
+        self.is_attended = True
+        self._post = post
+
+    @property
+    def meta(self) -> Any:
+        return {reentry.META_KEY: self.key} if self.key else None
+
+    async def run(self, function: Callable[[], T]) -> T:
+        """Run `function` on the waiting thread."""
+        future: Future[T] = Future()
+
+        def job() -> None:
+            if future.set_running_or_notify_cancel():
+                self.progress.draw()
+                try:
+                    future.set_result(function())
+                except Exception as error:  # noqa: BLE001 - the user's callback
+                    future.set_exception(error)
+
+        self._post(job)
+        return await asyncio.wrap_future(future)
+
+
+def wait(work: Work[T]) -> T:
+    """Do `work` on the background loop, and block until it ends. An interrupt cancels it."""
+    if threading.current_thread().name == _THREAD_NAME:
+        raise UsageError("An async callback cannot block on a server. Use `await server.acall()`.")
+    jobs: SimpleQueue[Job | None] = SimpleQueue()
+    with _started(work, jobs.put) as (future, progress):
+        while True:
+            try:
+                job = jobs.get(timeout=_TICK)
+            except Empty:
+                job = progress.draw
+            if job is None:
+                return future.result()
+            job()
+
+
+async def await_(work: Work[T]) -> T:
+    """As `wait`, but the caller's loop goes on running."""
+    jobs: asyncio.Queue[Job | None] = asyncio.Queue()
+    loop = asyncio.get_running_loop()
+
+    def post(job: Job | None) -> None:
+        with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
+            loop.call_soon_threadsafe(jobs.put_nowait, job)
+
+    with _started(work, post) as (future, progress):
+        while True:
+            try:
+                async with asyncio.timeout(_TICK):
+                    job = await jobs.get()
+            except TimeoutError:
+                job = progress.draw
+            if job is None:
+                return future.result()
+            job()
+
+
+def glance(work: Work[T]) -> T | None:
+    """For Tab: show nothing, ask nothing, and give up on a slow server before the user does."""
+
+    async def briefly(cell: Cell) -> T | None:
+        cell.progress, cell.is_attended = Progress(), False  # nobody draws this one
+        with suppress(TimeoutError, UsageError):
+            return await asyncio.wait_for(work(cell), _GLANCE)
+        return None
+
+    return wait(briefly)
+
+
+@contextmanager
+def _started(
+    work: Work[T], post: Callable[[Job | None], object]
+) -> Iterator[tuple[Future[T], Progress]]:
+    on_main = threading.current_thread() is threading.main_thread()
+    with reentry.waiting(post) if on_main else nullcontext() as key:
+        cell = Cell(post, key)
+        progress = cell.progress
+        future = asyncio.run_coroutine_threadsafe(work(cell), _loop())
+        try:
+            future.add_done_callback(lambda _: post(None))
+            yield future, progress
+        finally:
+            future.cancel()
+            progress.finish()
+
+
+def _loop() -> asyncio.AbstractEventLoop:
+    with _starting:
+        if (pid := os.getpid()) not in _loops:
+            _keep_libraries_quiet()
+            # ipykernel sets a policy on Windows whose loops cannot start processes.
+            _loops[pid] = getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)()
+            threading.Thread(target=_loops[pid].run_forever, name=_THREAD_NAME, daemon=True).start()
+        return _loops[pid]
+
+
+def _keep_libraries_quiet() -> None:
+    """Their lines would land in some cell, with the URL's token. The user's own use still logs."""
+    lazily_made = [f"httpcore2.{part}" for part in ("connection", "http11", "proxy")]
+    for name in [*logging.root.manager.loggerDict, *lazily_made]:
+        if name.partition(".")[0] in _LIBRARIES:
+            logging.getLogger(name).addFilter(lambda record: record.threadName != _THREAD_NAME)

@@ -1,0 +1,168 @@
+"""The magics that call other servers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from jupyter_mcp.client import registry
+from jupyter_mcp.client.arguments import parse_body, parse_pairs, parse_text
+from jupyter_mcp.client.listings import tools_listing
+from jupyter_mcp.client.waiting import wait
+from jupyter_mcp.connecting import SELF, TIMEOUT, connect, connect_from
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.magics.calling_completion import complete
+from jupyter_mcp.magics.parsing import Parser, split
+
+if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
+    from jupyter_mcp.client.result import Result
+    from jupyter_mcp.client.server import Server
+
+__all__ = ["COMMANDS", "complete", "mcp_call"]
+
+
+def _connect(shell: InteractiveShell, line: str) -> None:
+    """Name a server: NAME URL, NAME -- COMMAND ..., NAME --notebook OTHER, or --from HOST."""
+    words = split(line)
+    cut = words.index("--") if "--" in words else len(words)
+    parser = Parser("%mcp connect")
+    parser.add_argument("words", nargs="*")
+    for flag in ("--header", "--env", "--inherit-env"):
+        parser.add_argument(flag, action="append", default=[])
+    for flag in ("--oauth", "--lazy"):
+        parser.add_argument(flag, action="store_true")
+    for flag in ("--cwd", "--notebook"):
+        parser.add_argument(flag)
+    parser.add_argument("--from", dest="source")
+    parser.add_argument("--timeout", type=float, default=TIMEOUT)
+    given = parser.parse_intermixed_args(words[:cut])
+    options = {
+        "command": words[cut + 1 :] or None,
+        "notebook": given.notebook,
+        "headers": _pairs(given.header, ":", "--header 'Name: value'"),
+        "oauth": given.oauth,
+        "env": _pairs(given.env, "=", "--env NAME=value"),
+        "inherit_env": given.inherit_env,
+        "cwd": given.cwd,
+    }
+    common = {"lazy": given.lazy, "timeout": given.timeout}
+    if given.source is not None:
+        if any(options.values()):
+            parser.error("--from takes only servers' names, --lazy and --timeout")
+        outcomes = connect_from(given.source, *given.words, **common)
+        print(*outcomes.values() or [f"{given.source} has no servers to connect."], sep="\n")
+    elif len(given.words) in (1, 2):
+        name, url = [*given.words, None][:2]
+        print(connect(name, url, **options, **common))
+    else:
+        parser.error("write NAME URL, or NAME -- COMMAND ARGUMENT ...")
+
+
+def _pairs(words: list[str], separator: str, form: str) -> dict[str, str]:
+    pairs = [word.partition(separator) for word in words]
+    if not all(name and found for name, found, _ in pairs):
+        raise UsageError(f"Write {form}.")  # without the word itself, which may be a secret
+    return {name.strip(): value for name, _, value in pairs}
+
+
+def _words(line: str, usage: str, count: int, or_more: bool = False) -> list[str]:
+    words = split(line)
+    if len(words) < count or (len(words) > count and not or_more):
+        raise UsageError(f"Write {usage}.")
+    return words
+
+
+def _tools(shell: InteractiveShell, line: str) -> object:
+    """List the tools of SERVER, or of every server."""
+    if names := split(line):
+        return tools_listing({name: wait(connect(name).calls.list_tools) for name in names})
+    if not (servers := registry.servers()):
+        raise UsageError("No server is connected. Try %mcp connect NAME URL, or %mcp tools self.")
+    return tools_listing(
+        {
+            name: wait(server.calls.list_tools) if server.protocol_version else None
+            for name, server in servers.items()
+        }
+    )
+
+
+def _resources(shell: InteractiveShell, line: str) -> object:
+    """List the resources and templates of SERVER."""
+    return connect(*_words(line, "%mcp resources SERVER", 1)).resources()
+
+
+def _prompts(shell: InteractiveShell, line: str) -> object:
+    """List the prompts of SERVER."""
+    return connect(*_words(line, "%mcp prompts SERVER", 1)).prompts()
+
+
+def _read(shell: InteractiveShell, line: str) -> object:
+    """Read a resource: SERVER URI."""
+    name, uri = _words(line, "%mcp read SERVER URI", 2)
+    return connect(name).read(uri)
+
+
+def _prompt(shell: InteractiveShell, line: str) -> object:
+    """Fill in a prompt: SERVER NAME key=value ..."""
+    name, prompt, *pairs = _words(line, "%mcp prompt SERVER NAME key=value", 2, or_more=True)
+    all_text = {"additionalProperties": {"type": "string"}}
+    return connect(name).prompt(prompt, parse_pairs(pairs, all_text, shell.user_ns))
+
+
+def _disconnect(shell: InteractiveShell, line: str) -> None:
+    """End the connection to SERVER, and its processes."""
+    for name in _words(line, "%mcp disconnect SERVER", 1, or_more=True):
+        if name in registry.servers() or not registry.was_named(name):
+            registry.find(name).disconnect()
+        print(f"{name} is disconnected.")
+
+
+COMMANDS: dict[str, Callable[[InteractiveShell, str], object]] = {
+    "connect": _connect,
+    "tools": _tools,
+    "resources": _resources,
+    "prompts": _prompts,
+    "read": _read,
+    "prompt": _prompt,
+    "disconnect": _disconnect,
+}
+
+
+def mcp_call(shell: InteractiveShell, line: str, cell: str | None = None) -> Result | None:
+    """Call a tool: SERVER TOOL [key=value ...] [-o VAR], with more arguments in the cell's body."""
+    first, rest = [*line.split(maxsplit=1), "", ""][:2]
+    variables, body = shell.user_ns, cell or ""
+    if first != SELF and (server := registry.server_with_tool(first)):
+        schema = _schema(server, first)
+        if rest:
+            text = "\n".join(filter(None, (rest.strip(), body.strip("\n"))))
+            return server.call(first, parse_text(text, schema, {}, variables))
+        return server.call(first, parse_body(body, schema, {}, variables))
+
+    if first != SELF and first[:1] not in "-'\"":
+        registry.find(first)  # so that a misspelt name is the error, not a quote further on
+    parser = Parser("%mcp_call")
+    parser.add_argument("server")
+    parser.add_argument("tool")
+    parser.add_argument("pairs", nargs="*", default=[])
+    parser.add_argument("-o", "--out")
+    given = parser.parse_line(line)
+    if given.out is not None and not given.out.isidentifier():
+        parser.error(f"-o takes the name of a variable, not {given.out!r}")
+    server = connect(given.server)
+    schema = _schema(server, given.tool)
+    arguments = parse_pairs(given.pairs, schema, variables)
+    if cell is not None:
+        arguments = parse_body(cell, schema, arguments, variables)
+    result = server.call(given.tool, arguments)
+    if given.out is None:
+        return result
+    variables[given.out] = result
+    return None
+
+
+def _schema(server: Server, tool: str) -> Any:
+    # It decides how the text is read, so it must be today's even if the server did not tell us.
+    return wait(lambda cell: server.calls.tool(cell, tool, fresh=True)).schema.node
