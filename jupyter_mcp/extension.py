@@ -1,0 +1,82 @@
+"""The Jupyter Server extension: `{base_url}mcp` for all of the server's notebooks."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import re
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from jupyter_server.serverapp import ServerApp
+from jupyter_server.utils import url_path_join
+
+from jupyter_mcp import lab
+from jupyter_mcp.access.tokens import Tokens
+from jupyter_mcp.gateway.core import Gateway
+from jupyter_mcp.gateway.notebooks import Link
+from jupyter_mcp.gateway.settings import MCPGateway
+from jupyter_mcp.gateway.sources import AnnouncedKernels
+from jupyter_mcp.transports.jupyter import MCPHandler
+
+if TYPE_CHECKING:
+    from jupyter_mcp.gateway.http import Endpoint
+
+
+class ServerKernels(AnnouncedKernels):
+    """The serving kernels of one Jupyter Server, which alone can tell them of a rename."""
+
+    def __init__(self, serverapp: ServerApp) -> None:
+        super().__init__(lambda announcement: announcement.kernel_id in serverapp.kernel_manager)
+        self._serverapp = serverapp
+        self._told: WeakKeyDictionary[Link, str] = WeakKeyDictionary()
+
+    async def look_around(self) -> None:
+        await super().look_around()
+        for notebook in list(self.notebooks.all):
+            if (
+                not notebook.links
+                and notebook.catalog.kernel_id not in self._serverapp.kernel_manager
+            ):
+                self.notebooks.stop_awaiting(notebook)
+        if not self.notebooks.links:
+            return
+        paths: dict[str, list[str]] = {}
+        for session in await self._serverapp.session_manager.list_sessions():
+            if session["type"] == "notebook" and session["kernel"]:
+                paths.setdefault(session["kernel"]["id"], []).append(session["path"])
+        for link in self.notebooks.links:
+            # Where notebooks share a kernel, none of them has the better claim to name it.
+            if len(found := paths.get(link.catalog.kernel_id or "", [])) == 1:
+                self._tell(link, found[0])
+
+    def _tell(self, link: Link, session_path: str) -> None:
+        if self._told.get(link) == session_path:
+            return
+        path = os.path.realpath(Path(self._serverapp.root_dir, session_path.lstrip("/")))
+        if Path(path).is_file():  # VS Code makes up paths for its remote sessions
+            self._told[link] = session_path
+            if path != link.catalog.path:
+                link.peer.notify("notebook/moved", {"path": path})
+
+
+def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
+    settings = MCPGateway(parent=serverapp)
+    gateway = Gateway("jupyter", ServerKernels(serverapp), settings, serverapp.event_logger)
+    made: list[Endpoint] = []
+
+    async def endpoint() -> Endpoint:
+        if not made:
+            # The SDK takes a second to import, which neither start-up nor the server's loop pays.
+            http = await asyncio.to_thread(import_module, "jupyter_mcp.gateway.http")
+            made[:] = made or [http.Endpoint(gateway)]
+        return made[0]
+
+    path = url_path_join(serverapp.base_url, settings.path.strip("/"))
+    route = re.escape(path) + "(?:/([^/]+))?/?"
+    arguments = {"endpoint": endpoint, "tokens": Tokens()}
+    serverapp.web_app.add_handlers(".*$", [(route, MCPHandler, arguments)])
+    lab.load(serverapp, gateway)
+    serverapp.io_loop.add_callback(gateway.open)

@@ -1,0 +1,99 @@
+"""The audit trail: one Jupyter event for each call and each refusal. Arguments are left out."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.gateway.session import Request
+
+if TYPE_CHECKING:
+    from jupyter_events import EventLogger
+
+SCHEMA_ID = "https://events.jupyter.org/jupyter_mcp/call/v1"
+_FIELDS = {
+    "way": ("string", "stdio, jupyter, port, client or run."),
+    "caller": (["string", "null"], "The name on the token or login."),
+    "tenant": (["string", "null"], "The tenant on the token."),
+    "address": (["string", "null"], "The address of an HTTP caller."),
+    "method": (["string", "null"], "The MCP method; null if the request was refused unread."),
+    "tool": (["string", "null"], "The tool, prompt or resource."),
+    "outcome": ("string", "OK, TASK, INPUT_REQUIRED, or the code of an error."),
+    "duration": ("number", "Seconds from the request's arrival to its answer."),
+}
+_SCHEMA = {
+    "$id": SCHEMA_ID,
+    "version": "1",
+    "title": "A call to a notebook over MCP",
+    "type": "object",
+    "properties": {key: {"type": t, "description": text} for key, (t, text) in _FIELDS.items()},
+    "required": list(_FIELDS),
+}
+
+
+class Audit:
+    """Emits to `events`, which is Jupyter Server's logger there, and to the file at `path`.
+
+    Attributes:
+        observers: Functions that are given each event's data too.
+    """
+
+    def __init__(self, way: str, events: EventLogger | None, path: str | None) -> None:
+        self._way = way
+        self._files: list[logging.Handler] = []
+        self._loggers = [events] if events else []
+        self.observers: list[Callable[[dict[str, Any]], None]] = []
+        if path:
+            from jupyter_events import EventLogger  # slow to import
+
+            file = Path(path).expanduser()
+            try:
+                file.touch(0o600)
+                self._files.append(logging.FileHandler(file, encoding="utf-8"))
+            except OSError as error:
+                raise UsageError(f"MCPGateway.audit_file cannot be written: {error}") from None
+            self._loggers.append(EventLogger(handlers=self._files))
+        for logger in self._loggers:
+            logger.register_event_schema(_SCHEMA)
+
+    def call(self, request: Request, outcome: str) -> None:
+        if not self._loggers and not self.observers:
+            return
+        params = request.params
+        tool = params.get("name") or params.get("uri")
+        if tool in ("call_notebook_tool", "change_notebook"):
+            tool = (params.get("arguments") or {}).get("name") or tool
+        self._emit(
+            caller=request.caller.name,
+            tenant=request.caller.tenant,
+            address=request.address,
+            method=request.method,
+            tool=tool and str(tool)[:200],
+            outcome=outcome,
+            duration=time.monotonic() - request.arrived,
+        )
+
+    def refusal(self, outcome: str, caller: str | None = None, address: str | None = None) -> None:
+        """Record a request that was turned away before it was read."""
+        self._emit(caller=caller, address=address, outcome=outcome, duration=0.0)
+
+    def close(self) -> None:
+        for file in self._files:
+            asyncio.get_running_loop().call_soon(file.close)
+
+    def _emit(self, **fields: Any) -> None:
+        data = dict.fromkeys(_FIELDS) | fields | {"way": self._way}
+        for observer in self.observers:
+            observer(data)
+        # Validating an event takes longer than a small call, so the reply goes first.
+        for logger in self._loggers:
+            asyncio.get_running_loop().call_soon(_publish, logger, data)
+
+
+def _publish(logger: EventLogger, data: dict[str, Any]) -> None:
+    logger.emit(schema_id=SCHEMA_ID, data=data)

@@ -1,0 +1,94 @@
+"""Waiting for a call on behalf of one request, and what to answer when it cannot wait longer."""
+
+import asyncio
+import secrets
+
+from jupyter_mcp.errors import ToolError
+from jupyter_mcp.gateway.calls import Call
+from jupyter_mcp.gateway.core import Gateway
+from jupyter_mcp.gateway.held import describe_task, fingerprint
+from jupyter_mcp.gateway.session import Request
+from jupyter_mcp.link.peer import Refusal
+from jupyter_mcp.link.wire import Message
+
+
+async def follow(gateway: Gateway, request: Request, call: Call, retry: Message | None) -> Message:
+    """The call's result, or a task, or a question for the host.
+
+    Args:
+        retry: What identifies a repeat of this call, which will join it.
+    """
+    deadline = gateway.deadline(request, call.link.catalog)
+    may_be_task = request.method == "tools/call" and request.has_tasks
+    answers = dict(request.params.get("inputResponses") or ()) if request.host.is_modern else {}
+    call.requests.append(request)
+    try:
+        while not (call.detached and may_be_task):
+            if call.answer.done():
+                return _deliver(gateway, call)
+            if call.open_questions and (asking := _ask(gateway, request, call, answers)):
+                return asking
+            if not await call.changed(deadline):
+                if call not in gateway.held.by_call:
+                    await call.withdraw()
+                if call.answer.done():
+                    return _deliver(gateway, call)
+                if not may_be_task:
+                    raise _overdue(gateway, request, call, retry)
+                break
+    except asyncio.CancelledError:
+        if call.requests == [request]:
+            call.cancel()
+        raise
+    finally:
+        call.requests.remove(request)
+    held = gateway.held.hold(call, request.caller)
+    return describe_task(held, gateway.settings.keep_seconds) | {"resultType": "task"}
+
+
+async def resume(gateway: Gateway, request: Request) -> Message:
+    """Go on with the call that a retry's `requestState` names, so that the function runs once."""
+    state = request.params["requestState"]
+    held = gateway.held.find(state.partition(".")[0], request.caller)
+    if not held or held.round != (state, _fingerprint(request)):
+        raise Refusal(-32602, "The requestState is not this request's, or has expired. Call anew.")
+    return await follow(gateway, request, held.call, None)
+
+
+def _deliver(gateway: Gateway, call: Call) -> Message:
+    if held := gateway.held.by_call.get(call):
+        held.retry = None
+    return call.result()
+
+
+def _ask(gateway: Gateway, request: Request, call: Call, answers: Message) -> Message | None:
+    if not request.host.is_modern:
+        call.ask_inline(request)
+        return None
+    call.take_answers(answers)
+    if not (questions := call.open_questions) or not request.abilities:
+        return None
+    held = gateway.held.hold(call, request.caller)
+    state = f"{held.id}.{secrets.token_hex(4)}"
+    held.round = state, _fingerprint(request)
+    return {"resultType": "input_required", "inputRequests": questions, "requestState": state}
+
+
+def _overdue(gateway: Gateway, request: Request, call: Call, retry: Message | None) -> ToolError:
+    if request.method != "tools/call":
+        call.cancel()
+        return ToolError(f"{call.link.catalog.name} did not finish this in time.", "TIMEOUT")
+    held = gateway.held.hold(call, request.caller)
+    if retry:
+        held.retry = fingerprint(retry)
+    return ToolError(
+        f'The call is still running. Call get_notebook_result with id "{held.id}" to wait for it.',
+        "STILL_RUNNING",
+        {"id": held.id},
+    )
+
+
+def _fingerprint(request: Request) -> str:
+    params = request.params
+    target = params.get("name") or params.get("uri")
+    return fingerprint(request.method, target, params.get("arguments") or {})

@@ -1,0 +1,137 @@
+"""From bytes to JSON-RPC messages, within the limits. No I/O happens here."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic_core import from_json
+
+from jupyter_mcp.gateway.settings import MCPGateway
+from jupyter_mcp.link.wire import Message
+
+PARSE_ERROR, INVALID_REQUEST = -32700, -32600
+
+_EDGE = 256  # bytes at each end of an unreadable message in which its id is looked for
+_SCALAR = rb'\s*(?:"[\w ./:-]*"|-?\d{1,18})\s*'
+_MEMBER = rb'\s*"\w+"\s*:' + _SCALAR
+_ID = rb'\s*"id"\s*:(' + _SCALAR + rb")"
+_ID_FIRST = re.compile(rb"\s*\{(?:" + _MEMBER + rb",)*" + _ID + rb"[,}]")
+_ID_LAST = re.compile(rb"," + _ID + rb"(?:," + _MEMBER + rb")*\}\s*\Z")
+
+
+class Malformed(Exception):
+    """A message that cannot be served. `reply` is its answer, and `status` that of HTTP."""
+
+    status = 400
+
+    def __init__(self, code: int, message: str, request_id: str | int | None = None) -> None:
+        super().__init__(message)
+        self.reply = error_reply(request_id, code, message)
+
+
+def error_reply(request_id: str | int | None, code: int, message: str, data: Any = None) -> Message:
+    error: Message = {"code": code, "message": message}
+    if data is not None:
+        error["data"] = data
+    return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+def too_large(data: bytes, settings: MCPGateway) -> Malformed:
+    """The refusal of a message of which `data` may be only the two ends."""
+    limit = f"{settings.max_message_bytes:,} bytes (MCPGateway.max_message_bytes)"
+    refusal = Malformed(INVALID_REQUEST, f"The message is larger than {limit}.", _guess_id(data))
+    refusal.status = 413
+    return refusal
+
+
+def parse(data: bytes, settings: MCPGateway) -> Any:
+    """The JSON in `data`: one message or a batch, each still to `check`."""
+    if len(data) > settings.max_message_bytes:
+        raise too_large(data, settings)
+    try:
+        parsed = from_json(data.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+        too_deep = _is_deeper(parsed, data, settings.max_depth)
+    except ValueError as error:
+        if not (too_deep := "recursion limit" in str(error)):
+            raise Malformed(PARSE_ERROR, f"Not valid JSON: {error}.", _guess_id(data)) from None
+    if too_deep:
+        limit = f"{settings.max_depth} levels (MCPGateway.max_depth)"
+        raise Malformed(INVALID_REQUEST, f"The message nests deeper than {limit}.", _guess_id(data))
+    if type(parsed) is list and not 0 < len(parsed) <= settings.max_batch:
+        limit = f"{settings.max_batch} messages (MCPGateway.max_batch)"
+        raise Malformed(INVALID_REQUEST, f"A batch holds from 1 to {limit}.")
+    return parsed
+
+
+def check(message: Any) -> bool:
+    """Whether a message is a request, rather than a notification or a response."""
+    if type(message) is not dict:
+        raise Malformed(INVALID_REQUEST, "A message must be a JSON object.")
+    request_id = message.get("id")
+    has_id = type(request_id) in (str, int)
+    if message.get("jsonrpc") != "2.0":
+        fault = 'The member "jsonrpc" must be "2.0".'
+    elif "method" not in message:
+        if ("result" in message and has_id) or (
+            "error" in message and "id" in message and (has_id or request_id is None)
+        ):
+            return False
+        fault = 'A message needs a "method", or an "id" with a "result" or an "error".'
+    elif type(message["method"]) is not str:
+        fault = 'The member "method" must be a string.'
+    elif "id" in message and not has_id:
+        fault = 'The member "id" must be a string or an integer.'
+    elif not isinstance(message.get("params"), dict | None):
+        fault = 'The member "params" must be an object.'
+    else:
+        return has_id
+    raise Malformed(INVALID_REQUEST, fault, request_id if has_id else None)
+
+
+def _is_deeper(parsed: Any, data: bytes, limit: int) -> bool:
+    if len(data) <= 2 * limit or data.count(b"{") + data.count(b"[") <= limit:
+        return False
+    level = [parsed] if type(parsed) in (dict, list) else []
+    for _ in range(limit):
+        level = [
+            item
+            for container in level
+            for item in (container.values() if type(container) is dict else container)
+            if type(item) in (dict, list)
+        ]
+    return bool(level)
+
+
+def _guess_id(data: bytes) -> str | int | None:
+    # Without its id, a host would wait for the refusal until it timed out.
+    match = _ID_FIRST.match(data[:_EDGE]) or _ID_LAST.search(data[-_EDGE:])
+    try:
+        request_id: str | int | None = from_json(match[1]) if match else None
+    except ValueError:
+        return None
+    return request_id
+
+
+class Lines:
+    """Splits a stream at newlines, and keeps only the two ends of a line that is too large."""
+
+    def __init__(self, settings: MCPGateway) -> None:
+        self._settings = settings
+        self._partial = bytearray()
+        self._overflowed = False
+
+    def feed(self, data: bytes) -> Iterator[bytes | Malformed]:
+        """The lines that `data` completes, leaving out blank ones."""
+        *ends, rest = data.split(b"\n")
+        for end in ends:
+            line = bytes(self._partial + end) if self._partial else end
+            overflowed, self._overflowed = self._overflowed, False
+            self._partial.clear()
+            if overflowed:
+                yield too_large(line, self._settings)
+            elif line and not line.isspace():
+                yield line
+        self._partial += rest
+        if rest and (self._overflowed or len(self._partial) > self._settings.max_message_bytes):
+            self._overflowed = True
+            del self._partial[_EDGE:-_EDGE]

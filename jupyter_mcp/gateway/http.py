@@ -1,0 +1,233 @@
+"""Streamable HTTP, for both eras and any web server."""
+
+import asyncio
+import time
+from typing import Any
+
+from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS
+from mcp_types import INVALID_PARAMS
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
+
+from jupyter_mcp.access.caller import Caller
+from jupyter_mcp.gateway.core import Gateway
+from jupyter_mcp.gateway.framing import Malformed, check, error_reply, parse
+from jupyter_mcp.gateway.http_sessions import HttpSession, HttpSessions
+from jupyter_mcp.gateway.listeners import Listener
+from jupyter_mcp.gateway.protocol import Protocol, has_envelope
+from jupyter_mcp.gateway.replies import Reply, Wire
+from jupyter_mcp.gateway.session import Host, Identify, Request, Session
+from jupyter_mcp.gateway.visits import Rejected, Visit, forwardable
+from jupyter_mcp.link.peer import Refusal
+from jupyter_mcp.link.wire import Message
+
+_OUTCOMES = {401: "UNAUTHORIZED", 403: "FORBIDDEN", 404: "UNKNOWN_SESSION", 503: "BUSY"}
+_ADVICE = {
+    401: [("www-authenticate", 'Bearer realm="jupyter-mcp"')],
+    405: [("allow", "POST")],
+    503: [("retry-after", "1")],
+}
+
+Outcome = tuple[int, Any]
+"""An HTTP status, and the JSON of the body or None."""
+
+
+class Endpoint:
+    """One MCP URL, and those of single notebooks below it.
+
+    Attributes:
+        origins: The web pages that may call, besides those of the endpoint's own host.
+    """
+
+    def __init__(self, gateway: Gateway) -> None:
+        settings = gateway.settings
+        self.gateway = gateway
+        self.origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
+        self.sessions = HttpSessions(settings)
+        self.protocol = Protocol(gateway)
+        self.forwarded = forwardable(settings.forward_headers)
+
+    async def serve(self, visit: Visit, wire: Wire) -> None:
+        """Answer one request. Give it a task of its own."""
+        reply = Reply(wire, visit.headers.get("accept", "").lower())
+        name = None
+        try:
+            self._check_origin(visit, reply)
+            if visit.method == "OPTIONS":
+                status, answer = _preflight(visit, reply)
+            else:
+                caller, identify = await visit.log_in()
+                name = caller.name
+                exchange = _Exchange(self, visit, reply, caller, identify)
+                status, answer = await (
+                    exchange.post if visit.method == "POST" else exchange.tend
+                )()
+        except (Rejected, Malformed) as refusal:
+            status, answer = refusal.status, refusal.reply
+            reply.headers += _ADVICE.get(status, ())
+            if status != 405:  # hosts try a GET as a matter of course
+                self.gateway.audit.refusal(_OUTCOMES.get(status, "MALFORMED"), name, visit.address)
+        await reply.finish(status, answer)
+
+    def _check_origin(self, visit: Visit, reply: Reply) -> None:
+        if (origin := visit.headers.get("origin")) is None:
+            return
+        if origin.lower() in self.origins:
+            reply.headers += [
+                ("access-control-allow-origin", origin),
+                ("access-control-expose-headers", "mcp-session-id, www-authenticate"),
+                ("vary", "origin"),
+            ]
+        elif origin.lower().partition("://")[2] != visit.headers.get("host", "/").lower():
+            raise Rejected(403, "This Origin is not in MCPGateway.allowed_origins.")
+
+
+def _preflight(visit: Visit, reply: Reply) -> Outcome:
+    reply.headers.append(("access-control-allow-methods", "GET, POST, DELETE"))
+    reply.headers.append(("access-control-max-age", "600"))
+    if asked := visit.headers.get("access-control-request-headers"):
+        reply.headers.append(("access-control-allow-headers", asked))
+    return 204, None
+
+
+class _Exchange:
+    """One request of a caller who has logged in."""
+
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        visit: Visit,
+        reply: Reply,
+        caller: Caller,
+        identify: Identify | None,
+    ) -> None:
+        self._endpoint = endpoint
+        self._settings = endpoint.gateway.settings
+        self._visit = visit
+        self._reply = reply
+        self._caller = caller
+        self._identify = identify
+        self._version = visit.headers.get("mcp-protocol-version")
+        self._is_modern = bool(self._version) and self._version not in HANDSHAKE_PROTOCOL_VERSIONS
+
+    async def post(self) -> Outcome:
+        visit, reply = self._visit, self._reply
+        content_type = visit.headers.get("content-type", "")
+        if content_type.partition(";")[0].strip().lower() != "application/json":
+            raise Rejected(415, "Send the body with `Content-Type: application/json`.")
+        if not reply.may_be_json and not reply.may_stream:
+            raise Rejected(406, "Accept application/json, text/event-stream, or both.")
+        parsed = parse(await visit.read(self._settings.max_message_bytes), self._settings)
+        if type(parsed) is not list:
+            return await self._answer(parsed, batched=False)
+        if self._is_modern:
+            raise Rejected(400, "This version of MCP has no batches. Send one message at a time.")
+        self._own_session()
+        reply.watch(None)
+        answers = list(filter(None, await asyncio.gather(*map(self._answer_member, parsed))))
+        return (200, answers) if answers else (202, None)
+
+    async def tend(self) -> Outcome:
+        """Stream a session's notifications, or end it."""
+        if self._visit.method not in ("GET", "DELETE") or not (session := self._own_session()):
+            raise Rejected(405, "POST a JSON-RPC message. GET and DELETE are only for a session.")
+        if self._visit.method == "DELETE":
+            self._endpoint.sessions.end(self._caller.id, session)
+            return 204, None
+        if not self._reply.may_stream:
+            raise Rejected(406, "To listen, accept text/event-stream.")
+        await self._stream(session)
+        return 200, None
+
+    async def _stream(self, session: HttpSession) -> None:
+        reply, listeners = self._reply, self._endpoint.protocol.listeners
+        listener = Listener(
+            reply.send, self._caller, self._identify, session.notebook, session.uris
+        )
+        try:
+            listeners.add(listener)
+        except Refusal as refusal:
+            raise Rejected(503, refusal.message) from None
+        if session.stream_end:  # each notification goes out on one stream only: the newest
+            session.stream_end.set()
+        end = session.stream_end = asyncio.Event()
+        closing = asyncio.create_task(self._endpoint.gateway.closing.wait())
+        closing.add_done_callback(lambda _: end.set())
+        reply.ping()
+        reply.watch(end.set)
+        try:
+            await end.wait()
+        finally:
+            closing.cancel()
+            listeners.remove(listener)
+            if session.stream_end is end:
+                session.stream_end, session.last_used = None, time.monotonic()
+
+    def _own_session(self) -> HttpSession | None:
+        session_id = self._visit.headers.get("mcp-session-id")
+        if session_id is None or self._is_modern or self._settings.stateless:
+            return None
+        if session := self._endpoint.sessions.find(self._caller, session_id, self._visit.notebook):
+            return session
+        raise Rejected(404, "That session is unknown or has ended. Send `initialize` again.")
+
+    async def _answer_member(self, message: Any) -> Any:
+        try:
+            return (await self._answer(message, batched=True))[1]
+        except (Rejected, Malformed) as refusal:
+            return refusal.reply
+
+    async def _answer(self, message: Any, batched: bool) -> Outcome:
+        protocol = self._endpoint.protocol
+        if not check(message):
+            if session := self._own_session():
+                session.take(message)
+            return 202, None
+        is_modern = has_envelope(message)
+        if message["method"] == "initialize" and not (is_modern and self._is_modern):
+            return await self._initialize(message)
+        if is_modern := is_modern or self._is_modern:
+            request = self._request(message, Session(self._visit.notebook))
+            try:
+                protocol.open_envelope(request, self._visit.headers)
+            except Refusal as refusal:
+                return 400, error_reply(request.id, refusal.code, refusal.message, refusal.data)
+        else:
+            host = Host(self._version or LATEST_HANDSHAKE_VERSION)
+            own = self._own_session()
+            request = self._request(message, own or Session(self._visit.notebook, host=host))
+        if not batched:
+            # Only from 2026-07-28 on does a client cancel by closing the connection.
+            task = asyncio.current_task()
+            self._reply.watch(task.cancel if task and is_modern else None)
+        answer = await protocol.answer(request)
+        if answer is None:
+            self._reply.may_be_json = False  # a cancelled request ends as an empty stream
+            return (200 if self._reply.may_stream else 202), None
+        if is_modern and "error" in answer and answer["error"]["code"] != INVALID_PARAMS:
+            return ERROR_CODE_HTTP_STATUS.get(answer["error"]["code"], 200), answer
+        return 200, answer
+
+    async def _initialize(self, message: Message) -> Outcome:
+        session = HttpSession(self._visit.notebook)
+        answer = await self._endpoint.protocol.answer(self._request(message, session))
+        if answer and "result" in answer and not self._settings.stateless:
+            if not self._endpoint.sessions.add(self._caller, session):
+                raise Rejected(503, "There is no room for a session, and all are at work.")
+            self._reply.headers.append(("mcp-session-id", session.id))
+        return 200, answer
+
+    def _request(self, message: Message, session: Session) -> Request:
+        visit, reply = self._visit, self._reply
+        forwarded = self._endpoint.forwarded.intersection(visit.headers)
+        return Request(
+            session,
+            session.host,
+            self._caller,
+            message["method"],
+            message.get("params") or {},
+            message["id"],
+            reply.send if reply.may_stream else None,
+            self._identify,
+            visit.address,
+            {name: visit.headers[name] for name in forwarded},
+        )

@@ -1,0 +1,30 @@
+"""What is served now, for `list_notebook_tools` and `jupyter mcp list`."""
+
+from jupyter_mcp.gateway.core import Gateway
+from jupyter_mcp.gateway.view import View
+from jupyter_mcp.link.wire import Message
+
+HOW_TO_SERVE = "No notebook is serving. To start one, run `%mcp serve FUNCTION` in a cell."
+
+
+def overview(gateway: Gateway, view: View) -> Message:
+    """The notebooks in view, and their tools with schemas."""
+    notebooks = []
+    for notebook, label in view.labels.items():
+        described: Message = {"name": label, "serving": bool(notebook.links)}
+        if view.caller.owner and notebook.catalog.path:
+            described["path"] = notebook.catalog.path
+        if notebook.catalog.instructions:
+            described["instructions"] = notebook.catalog.instructions
+        notebooks.append(described)
+    tools = []
+    for definition in view.lists["tools"]:
+        if routes := view.routes["tools"].get(definition["name"]):
+            tool = definition | {"notebooks": [view.labels[route.notebook] for route in routes]}
+            if routes[0].entry.changes:
+                tool["call_with"] = "change_notebook"
+            tools.append(tool)
+    notes = gateway.source.problems() if view.caller.owner else []
+    if not any(notebook.links for notebook in view.labels):
+        notes.append(HOW_TO_SERVE)
+    return {"notebooks": notebooks, "tools": tools} | ({"notes": notes} if notes else {})

@@ -1,0 +1,288 @@
+"""From a host's request to the one notebook that should answer it.
+
+Every call of every way in passes through `use`, the fixed tools included. Kernels check the
+caller's rights again, so nothing depends on what a list hides.
+"""
+
+import asyncio
+import math
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from difflib import get_close_matches
+
+from pydantic_core import from_json
+
+from jupyter_mcp.errors import ToolError, error_result
+from jupyter_mcp.gateway.calls import Call
+from jupyter_mcp.gateway.core import Gateway
+from jupyter_mcp.gateway.fixed import FIXED_TOOLS, read_arguments
+from jupyter_mcp.gateway.following import follow, resume
+from jupyter_mcp.gateway.held import fingerprint
+from jupyter_mcp.gateway.overview import HOW_TO_SERVE, overview
+from jupyter_mcp.gateway.session import Request, missing_capability
+from jupyter_mcp.gateway.view import Route, View, named
+from jupyter_mcp.link.catalog import Entry
+from jupyter_mcp.link.peer import Refusal
+from jupyter_mcp.link.wire import Message, encode
+
+_INVALID_PARAMS, _INTERNAL_ERROR, _NO_RESOURCE = -32602, -32603, -32002
+_CALLERS = ("call_notebook_tool", "change_notebook")  # indexed by `Entry.changes`
+
+
+async def use(gateway: Gateway, request: Request) -> Message:
+    """Answer a request that runs something in a notebook, and put it on the audit trail."""
+    outcome = "CANCELLED"
+    request.session.calls += 1
+    try:
+        if request.host.is_modern and request.params.get("requestState") is not None:
+            result = await resume(gateway, request)
+        else:
+            _admit(gateway, request)
+            result = await USES[request.method](gateway, request)
+        outcome = result.get("resultType", "OK").upper()
+        if result.get("isError"):
+            outcome = _failure(request, result)
+        return result
+    except ToolError as error:
+        outcome = error.code
+        if request.method == "tools/call":
+            return error_result(error.code, error.message, error.details)
+        raise Refusal(_INTERNAL_ERROR, error.message, {"code": error.code}) from None
+    except Refusal as refusal:
+        outcome = refusal.data.get("code", "") if isinstance(refusal.data, dict) else ""
+        outcome = str(outcome or "REFUSED")
+        if refusal.code == _NO_RESOURCE and request.host.is_modern:
+            raise Refusal(_INVALID_PARAMS, refusal.message, refusal.data) from None
+        raise
+    finally:
+        request.session.calls -= 1
+        gateway.audit.call(request, outcome)
+
+
+def _admit(gateway: Gateway, request: Request) -> None:
+    session = request.session
+    if gateway.draining:
+        raise ToolError("The server is shutting down. The call did not run.", "BUSY")
+    if session.max_calls and session.calls > session.max_calls:
+        raise ToolError(
+            f"{session.max_calls} calls are in flight on this connection already. "
+            "This one did not run; send it again when one of them has ended.",
+            "BUSY",
+        )
+    if gateway.rate and (seconds := math.ceil(gateway.rate.hit(request.caller.id))):
+        raise ToolError(
+            f"This endpoint takes {gateway.rate.notation}. Try again in {seconds} s.",
+            "RATE_LIMITED",
+            {"retry_after": seconds},
+        )
+
+
+def _failure(request: Request, result: Message) -> str:
+    try:
+        error = from_json(result["content"][0]["text"])
+        code = str(error["code"])
+    except (ValueError, LookupError, TypeError):
+        return "TOOL_ERROR"
+    details = error.get("details")
+    if code == "DECLINED" and request.host.is_modern and "requiredCapabilities" in (details or ()):
+        raise missing_capability(error["message"], details["requiredCapabilities"])
+    return code
+
+
+async def _call_tool(gateway: Gateway, request: Request) -> Message:
+    name, arguments = request.params["name"], request.params.get("arguments") or {}
+    if gateway.source.has_news():
+        await gateway.refresh(request)
+    return await _call_named(gateway, request, name, arguments, through=None)
+
+
+async def _call_named(
+    gateway: Gateway, request: Request, name: str, arguments: Message, through: str | None
+) -> Message:
+    if name in FIXED_TOOLS and not (through and name in _CALLERS):
+        return await _call_fixed(gateway, request, name, read_arguments(name, arguments))
+    routes = gateway.view(request).routes["tools"].get(name)
+    routes = routes or await _search(gateway, request, "tools", name)
+    if routes[0].entry.builtin:
+        arguments = dict(arguments)
+        routes = _in_notebook(gateway.view(request), routes, arguments.pop("notebook", None))
+    route = routes[0] if len(routes) == 1 else _ambiguous(gateway.view(request), name, routes)
+    notebook = route.notebook
+    entry = notebook.served["tools"].get(route.key) or await _await(
+        gateway, request, "tools", route
+    )
+    if through and through != (needed := _CALLERS[entry.changes]):
+        raise ToolError(f"Call {name} through {needed}, not {through}.", "FORBIDDEN")
+    if entry.task == "required":
+        request.require_tasks()
+    params = {"name": entry.name, "arguments": arguments, "builtin": entry.builtin}
+    retry = {"notebook": id(notebook), **params}
+    joinable = gateway.held.by_id and gateway.held.joinable(request.caller)
+    if joinable and (held := joinable.get(fingerprint(retry))):
+        return await follow(gateway, request, held.call, retry)
+    as_task = entry.task is not None and request.has_tasks
+    deadline = None if as_task else gateway.deadline(request, notebook.catalog)
+    call = Call(notebook.free_link(), request, "tools/call", params, deadline)
+    call.detached = as_task
+    return await follow(gateway, request, call, retry)
+
+
+async def _call_fixed(gateway: Gateway, request: Request, name: str, given: Message) -> Message:
+    if name in _CALLERS:
+        return await _call_named(gateway, request, given["name"], given.get("arguments", {}), name)
+    if name == "get_notebook_result":
+        return await _get_result(gateway, request, given["id"], given.get("offset", 0))
+    await gateway.refresh(request)
+    text = encode(overview(gateway, gateway.view(request))).decode()
+    return {"content": [{"type": "text", "text": text}]}
+
+
+async def _get_result(gateway: Gateway, request: Request, result_id: str, offset: int) -> Message:
+    held = gateway.held.find(result_id, request.caller)
+    if offset < 0 or (held and offset):
+        raise ToolError(
+            "offset: should be 0 or more, and goes with the id that a cut result gives.",
+            "INVALID_ARGUMENTS",
+        )
+    if held:
+        return await follow(gateway, request, held.call, None)
+    for notebook in gateway.view(request).labels:
+        for link in notebook.links:
+            if result_id.startswith(f"{link.catalog.instance}-"):
+                params = {"id": result_id, "offset": offset}
+                deadline = gateway.deadline(request, link.catalog)
+                call = Call(link, request, "results/page", params, deadline)
+                return await follow(gateway, request, call, None)
+    raise ToolError("No result of yours is kept under that id. Call the tool again.", "EXPIRED")
+
+
+async def _get_prompt(gateway: Gateway, request: Request) -> Message:
+    route = await _find(gateway, request, "prompts", request.params["name"])
+    params = {"name": route.key, "arguments": request.params.get("arguments") or {}}
+    return await _forward(gateway, request, "prompts", route, params)
+
+
+async def _read_resource(gateway: Gateway, request: Request) -> Message:
+    uri = request.params["uri"]
+    if gateway.source.has_news() or not resource_routes(gateway.view(request), uri)[1]:
+        await gateway.refresh(request)
+    view = gateway.view(request)
+    kind, routes = resource_routes(view, uri)
+    if not routes:
+        raise Refusal(_NO_RESOURCE, f"No resource is served at {uri}.", {"uri": uri})
+    if len({route.notebook for route in routes}) > 1:
+        _ambiguous(view, uri, routes)
+    return await _forward(gateway, request, kind, routes[0], {"uri": uri})
+
+
+async def _complete(gateway: Gateway, request: Request) -> Message:
+    params = {key: value for key, value in request.params.items() if key in ("argument", "context")}
+    ref = request.params["ref"]
+    kind, field = ("prompts", "name") if ref["type"] == "ref/prompt" else ("templates", "uri")
+    if kind == "templates" and ref["uri"] in gateway.view(request).routes["resources"]:
+        return {"completion": {"values": []}}
+    route = await _find(gateway, request, kind, ref[field])
+    return await _forward(gateway, request, kind, route, params | {"ref": ref | {field: route.key}})
+
+
+USES: dict[str, Callable[[Gateway, Request], Awaitable[Message]]] = {
+    "tools/call": _call_tool,
+    "prompts/get": _get_prompt,
+    "resources/read": _read_resource,
+    "completion/complete": _complete,
+}
+
+
+def resource_routes(view: View, uri: str) -> tuple[str, list[Route]]:
+    """The resources at `uri`, or else the templates that match it, and which kind they are."""
+    if routes := view.routes["resources"].get(uri):
+        return "resources", routes
+    from mcp.shared.uri_template import UriTemplate  # loaded already, by the protocol
+
+    matching = []
+    for template, routes in view.routes["templates"].items():
+        with suppress(ValueError):
+            if UriTemplate.parse(template).match(uri) is not None:
+                matching += routes
+    return "templates", matching
+
+
+async def _forward(
+    gateway: Gateway, request: Request, kind: str, route: Route, params: Message
+) -> Message:
+    await _await(gateway, request, kind, route)
+    deadline = gateway.deadline(request, route.notebook.catalog)
+    call = Call(route.notebook.free_link(), request, request.method, params, deadline)
+    return await follow(gateway, request, call, None)
+
+
+async def _find(gateway: Gateway, request: Request, kind: str, name: str) -> Route:
+    routes = gateway.view(request).routes[kind].get(name)
+    routes = routes or await _search(gateway, request, kind, name)
+    return routes[0] if len(routes) == 1 else _ambiguous(gateway.view(request), name, routes)
+
+
+async def _search(gateway: Gateway, request: Request, kind: str, name: str) -> list[Route]:
+    """Look again for a name that is not in view, since its kernel may only just have served."""
+    await gateway.refresh(request, thorough=True)
+    view = gateway.view(request)
+    if routes := view.routes[kind].get(name):
+        return routes
+    if any(entry.name == name for n in view.labels for entry in n.served[kind].values()):
+        raise ToolError(f"Your token does not allow {name}. Ask the notebook's owner.", "FORBIDDEN")
+    advice = ["Call list_notebook_tools to see what is served."] if kind == "tools" else []
+    if near := get_close_matches(name[:100], view.routes[kind], 1):
+        advice = [f"Did you mean {near[0]}?"]
+    if request.caller.owner:
+        advice = (advice if view.labels else [HOW_TO_SERVE]) + gateway.source.problems()
+    message = " ".join([f"Unknown {kind.removesuffix('s')}: {name[:200]}.", *advice])
+    raise Refusal(_INVALID_PARAMS, message)
+
+
+async def _await(gateway: Gateway, request: Request, kind: str, route: Route) -> Entry:
+    """The entry as it is served now, after waiting out a restart if need be."""
+    notebook = route.notebook
+    with suppress(TimeoutError):
+        async with asyncio.timeout(gateway.deadline(request, notebook.catalog) - time.monotonic()):
+            while route.key in notebook.awaited[kind]:
+                await gateway.notebooks.changed()
+    if entry := notebook.served[kind].get(route.key):
+        return entry
+    catalog = notebook.catalog
+    details = {"notebook": catalog.name}
+    advice = "Ask its owner to run it."
+    if request.caller.owner:
+        details["cell"] = catalog.serve_cell
+        advice = f"Ask the user to run its cells, up to `{catalog.serve_cell}`."
+    raise ToolError(
+        f"The kernel of {catalog.name} has restarted or ended, and does not serve "
+        f"{route.entry.name} again yet. The call did not run. {advice}",
+        "NOT_SERVING",
+        details,
+    )
+
+
+def _in_notebook(view: View, routes: list[Route], choice: object) -> list[Route]:
+    if not choice:
+        # A notebook that is away may be the one that is meant, so it counts too.
+        return routes
+    meant = named(view.labels, str(choice))
+    if chosen := [route for route in routes if route.notebook in meant]:
+        return chosen
+    choices = ", ".join(view.labels[route.notebook] for route in routes)
+    raise ToolError(f"notebook: should be one of {choices}", "INVALID_ARGUMENTS")
+
+
+def _ambiguous(view: View, name: str, routes: list[Route]) -> Route:
+    choices = [route.name for route in routes]
+    advice = "Call one of"
+    if len(set(choices)) == 1:
+        choices = [view.labels[route.notebook] for route in routes]
+        is_tool = "inputSchema" in routes[0].entry.definition
+        advice = "Give `notebook` as one of" if is_tool else "Connect to only one of"
+    raise ToolError(
+        f"Several notebooks serve {name}, so nothing ran. {advice}: {', '.join(choices)}.",
+        "AMBIGUOUS",
+        {"choices": choices},
+    )

@@ -1,0 +1,61 @@
+"""The gateway's settings, read from Jupyter's config on every way in."""
+
+from jupyter_core.application import JupyterApp
+from jupyter_core.paths import jupyter_config_path
+from traitlets import Bool, Float, Int, List, TraitError, Unicode
+from traitlets.config import Configurable
+
+from jupyter_mcp.errors import UsageError
+
+DEFAULT_WAIT = 50.0  # hosts give up at about 60 s
+
+
+class MCPGateway(Configurable):
+    """Set these in `jupyter_config.py`, as in `c.MCPGateway.max_batch = 10`."""
+
+    wait = Float(
+        None, allow_none=True, min=0.001, help="Answer each call within this many seconds."
+    ).tag(config=True)
+    restart_seconds = Float(
+        600, min=0, help="How long calls go on waiting for a notebook whose kernel has ended."
+    ).tag(config=True)
+    rate_limit = Unicode(
+        None, allow_none=True, help='Calls for each caller of an endpoint, such as "600/minute".'
+    ).tag(config=True)
+    max_message_bytes = Int(32 << 20, min=1, help="The size of one message.").tag(config=True)
+    max_depth = Int(100, min=8, max=190, help="The nesting of one message.").tag(config=True)
+    max_batch = Int(100, min=1, help="Messages in one JSON-RPC batch.").tag(config=True)
+    max_in_flight = Int(16, min=1, help="Calls in flight on one stdio connection.").tag(config=True)
+    max_subscriptions = Int(
+        1000, min=1, help="Notification streams for each caller, and resources for each stream."
+    ).tag(config=True)
+    page_size = Int(5000, min=1, help="Entries in one page of a list.").tag(config=True)
+    keep_seconds = Float(
+        3600, min=0, help="How long the result of a task or a long call waits to be fetched."
+    ).tag(config=True)
+    max_kept = Int(256, min=1, help="How many such results are kept.").tag(config=True)
+    path = Unicode("mcp", help="The HTTP endpoint, below the base URL.").tag(config=True)
+    stateless = Bool(False, help="Issue no session ids, and refuse GET and DELETE.").tag(
+        config=True
+    )
+    session_seconds = Float(1800, min=0, help="End an HTTP session that is idle this long.").tag(
+        config=True
+    )
+    max_sessions = Int(1000, min=1, help="HTTP sessions that are kept.").tag(config=True)
+    allowed_origins = List(
+        Unicode(), help='Web pages that may call, such as "https://app.example".'
+    ).tag(config=True)
+    forward_headers = List(Unicode(), help="More HTTP headers for `ctx.headers`.").tag(config=True)
+    audit_file = Unicode(
+        None, allow_none=True, help="Append each audit event to this file, as a line of JSON."
+    ).tag(config=True)
+
+
+def load_settings() -> MCPGateway:
+    """The settings for a gateway outside Jupyter Server, which reads the same files itself."""
+    application = JupyterApp(raise_config_file_errors=True)
+    try:
+        super(JupyterApp, application).load_config_file("jupyter_config", jupyter_config_path())
+        return MCPGateway(config=application.config)
+    except (TraitError, SyntaxError, ValueError) as error:
+        raise UsageError(f"Mend jupyter_config.py or jupyter_config.json: {error}") from None

@@ -1,0 +1,1 @@
+"""Bytes in and out. The protocol and the rules of access are the gateway's."""

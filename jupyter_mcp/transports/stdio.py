@@ -1,0 +1,140 @@
+"""The gateway on stdin and stdout."""
+
+import asyncio
+import os
+import signal
+import stat
+import sys
+import threading
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from jupyter_mcp.gateway.core import Gateway
+from jupyter_mcp.gateway.duplex import Duplex
+from jupyter_mcp.gateway.protocol import Protocol
+from jupyter_mcp.gateway.session import Identify, Session
+from jupyter_mcp.link.wire import encode
+
+T = TypeVar("T")
+
+_CHUNK = 1 << 16
+
+
+def run_loop(main: Coroutine[Any, Any, T]) -> T:
+    """`asyncio.run`, on the fastest loop that this system has."""
+    if sys.platform == "win32":
+        return asyncio.run(main)
+    import uvloop
+
+    return uvloop.run(main)
+
+
+def claim_stdout() -> int:
+    """Give the real stdout's descriptor, and send whatever else is printed to stderr."""
+    sys.stdout.flush()
+    descriptor = os.dup(1)
+    os.dup2(2, 1)
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.setmode(0, os.O_BINARY)
+        msvcrt.setmode(descriptor, os.O_BINARY)
+    return descriptor
+
+
+async def serve_stdio(
+    gateway: Gateway, stdout: int, identify: Identify, notebook: str | None = None
+) -> None:
+    """Serve one host until stdin ends or SIGTERM comes, and then answer what is in flight."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    session = Session(notebook, gateway.settings.max_in_flight)
+
+    def lose_host() -> None:
+        duplex.abort()
+        ended.set()
+
+    def received(data: bytes) -> None:
+        if not data:
+            ended.set()
+        elif not ended.is_set():
+            duplex.feed(data)
+
+    output = _Output(stdout, lose_host)
+    duplex = Duplex(Protocol(gateway), output.send, identify, session)
+    if sys.platform != "win32":
+        loop.add_signal_handler(signal.SIGTERM, ended.set)
+    _read(0, received)
+    await ended.wait()
+    await duplex.finish()
+    await output.flushed.wait()
+
+
+def _can_poll(descriptor: int) -> bool:
+    """Event loops can watch pipes and sockets, but not files, and nothing on Windows."""
+    mode = os.fstat(descriptor).st_mode
+    return sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+
+
+def _read(descriptor: int, received: Callable[[bytes], None]) -> None:
+    """Call `received` on the loop with each chunk, and with no bytes at the end."""
+    loop = asyncio.get_running_loop()
+
+    def read() -> bytes:
+        try:
+            return os.read(descriptor, _CHUNK)
+        except ConnectionError:
+            return b""
+
+    def on_readable() -> None:
+        if not (data := read()):
+            loop.remove_reader(descriptor)
+        received(data)
+
+    async def deliver(data: bytes) -> None:
+        received(data)
+
+    def in_thread() -> None:
+        while data := read():
+            asyncio.run_coroutine_threadsafe(deliver(data), loop).result()
+        loop.call_soon_threadsafe(received, b"")
+
+    if _can_poll(descriptor):
+        loop.add_reader(descriptor, on_readable)
+    else:
+        threading.Thread(target=in_thread, name="stdin", daemon=True).start()
+
+
+class _Output:
+    """Writes at once, and keeps what a pipe has no room for, so that reading never stops."""
+
+    def __init__(self, descriptor: int, on_broken: Callable[[], None]) -> None:
+        self._descriptor = descriptor
+        self._on_broken = on_broken
+        self._loop = asyncio.get_running_loop()
+        self._backlog = bytearray()
+        self.flushed = asyncio.Event()
+        self.flushed.set()
+        if _can_poll(descriptor):
+            os.set_blocking(descriptor, False)
+
+    def send(self, message: Any) -> None:
+        self._backlog += encode(message)
+        self._backlog += b"\n"
+        if self.flushed.is_set():
+            self._write()
+
+    def _write(self) -> None:
+        try:
+            while self._backlog:
+                del self._backlog[: os.write(self._descriptor, self._backlog)]
+        except BlockingIOError:
+            if self.flushed.is_set():
+                self.flushed.clear()
+                self._loop.add_writer(self._descriptor, self._write)
+            return
+        except OSError:
+            self._backlog.clear()
+            self._on_broken()
+        if not self.flushed.is_set():
+            self._loop.remove_writer(self._descriptor)
+            self.flushed.set()
