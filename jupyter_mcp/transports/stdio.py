@@ -7,11 +7,9 @@ import stat
 import sys
 import threading
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from jupyter_mcp.gateway.core import Gateway
-from jupyter_mcp.gateway.duplex import Duplex
-from jupyter_mcp.gateway.protocol import Protocol
 from jupyter_mcp.gateway.session import Identify, Session
 from jupyter_mcp.link.wire import encode
 
@@ -42,30 +40,53 @@ def claim_stdout() -> int:
     return descriptor
 
 
+class Conversation(Protocol):
+    """What answers the host: the gateway, or a relay to a remote one."""
+
+    def feed(self, data: bytes) -> None: ...
+
+    async def finish(self) -> None: ...
+
+    def abort(self) -> None: ...
+
+
 async def serve_stdio(
     gateway: Gateway, stdout: int, identify: Identify, notebook: str | None = None
 ) -> None:
-    """Serve one host until stdin ends or SIGTERM comes, and then answer what is in flight."""
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    """Let `gateway` answer the host that started this process."""
+    # The SDK takes a second to import, which the relay need not pay.
+    from jupyter_mcp.gateway import duplex, protocol
+
+    answering = protocol.Protocol(gateway)
     session = Session(notebook, gateway.settings.max_in_flight)
+    await carry(stdout, lambda send: duplex.Duplex(answering, send, identify, session))
+
+
+async def carry(stdout: int, begin: Callable[[Callable[[Any], None]], Conversation]) -> None:
+    """Carry messages until stdin ends or SIGTERM comes, and then answer what is in flight.
+
+    Args:
+        begin: Makes the conversation, given the function that sends a message to the host.
+    """
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
     def lose_host() -> None:
-        duplex.abort()
+        conversation.abort()
         ended.set()
 
     def received(data: bytes) -> None:
         if not data:
             ended.set()
         elif not ended.is_set():
-            duplex.feed(data)
+            conversation.feed(data)
 
     output = _Output(stdout, lose_host)
-    duplex = Duplex(Protocol(gateway), output.send, identify, session)
+    conversation = begin(output.send)
     if sys.platform != "win32":
         loop.add_signal_handler(signal.SIGTERM, ended.set)
     _read(0, received)
     await ended.wait()
-    await duplex.finish()
+    await conversation.finish()
     await output.flushed.wait()
 
 
