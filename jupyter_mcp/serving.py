@@ -89,9 +89,9 @@ def _start(server: Server, bindings: list[Binding]) -> None:
         server.registry.add(binding)
     options = server.options
     if options.allow_exec and "python" not in server.providers:
-        from jupyter_mcp.data.python import PythonTool
+        from jupyter_mcp.data.python import PythonProvider
 
-        server.providers["python"] = PythonTool(server)
+        server.providers["python"] = PythonProvider(server)
     if (options.allow_read or options.allow_edit) and "cells" not in server.providers:
         from jupyter_mcp.cells.tools import CellTools
 
@@ -223,6 +223,10 @@ def tool(  # type: ignore[misc]
     """
     if task not in (None, "optional", "required"):
         raise UsageError(f'task must be "optional" or "required", not {task!r}.')
+    if isinstance(output_schema, dict):
+        from jupyter_mcp.results.conformity import checker
+
+        checker(output_schema, "output_schema")
     for schema in (input_schema, output_schema):
         if isinstance(schema, dict) and schema.get("type") != "object":
             raise UsageError('MCP needs "type": "object" at the root of a tool\'s schemas.')

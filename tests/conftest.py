@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from support.homes import home_variables
 from support.kernels import Kernel
+from support.served import serving
 from support.servers import JupyterServer
 
 settings.register_profile(
@@ -69,3 +70,15 @@ def start_jupyter(home):
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="module")
+def _served(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("home")) as served:
+        yield served
+
+
+@pytest.fixture
+def served(_served):
+    """The module's serving kernel and its host, with nothing defined or served."""
+    return _served.reset()

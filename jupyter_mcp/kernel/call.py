@@ -49,6 +49,7 @@ class Call:
     stopped: ToolError | None = None
     on_stop: Callable[[], object] | None = None
     holds_kernel = False
+    is_async = False
     done = False
     _timer: asyncio.TimerHandle | None = None
     _job: Callable[[], None] | None = None
@@ -210,6 +211,11 @@ class Call:
                 self.link.peer.notify(method, {"requestId": self.number, **params})
 
     def ask_host(self, requests: dict[str, Any], timeout: float) -> Future[dict[str, Any]]:
+        if self.waiter and interrupts.on_main_thread() and not self.is_async:
+            raise Declined(
+                "The cell that would answer is the one that runs this tool. To try a question "
+                'from its own notebook, make the tool async or give it executor="thread".'
+            )
         return asyncio.run_coroutine_threadsafe(self._ask(requests, timeout), self.link.peer.loop)
 
     async def _ask(self, requests: dict[str, Any], timeout: float) -> Any:

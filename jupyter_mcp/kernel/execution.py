@@ -141,7 +141,7 @@ async def _finish(call: Call, pending: Any) -> None:
             return await server.renderer.acollect(pending, server.options.max_result)
         return await pending
 
-    call.on_stop = cancel
+    call.on_stop, call.is_async = cancel, True
     capture = Capture(server.shell, call.progress, figures=on_main)
     try:
         if on_main and not call.waiter:
@@ -149,7 +149,7 @@ async def _finish(call: Call, pending: Any) -> None:
         if call.stopped:
             raise interrupts.Cancelled
         with capture:
-            value = await (_stepwise(call, complete()) if on_main else complete())
+            value = await (_stepwise(call, complete(), capture) if on_main else complete())
         result = present(call, value, capture)
     except BaseException as error:  # noqa: BLE001
         if inspect.iscoroutine(pending):
@@ -160,7 +160,9 @@ async def _finish(call: Call, pending: Any) -> None:
 
 
 @types.coroutine
-def _stepwise(call: Call, coroutine: Coroutine[Any, Any, Any]) -> Generator[Any, Any, Any]:
+def _stepwise(
+    call: Call, coroutine: Coroutine[Any, Any, Any], capture: Capture
+) -> Generator[Any, Any, Any]:
     """Await `coroutine`, so that a stop also reaches the stretches between its awaits."""
     step: Callable[[], Any] = partial(coroutine.send, None)
     while True:
@@ -169,7 +171,9 @@ def _stepwise(call: Call, coroutine: Coroutine[Any, Any, Any]) -> Generator[Any,
             waiting_for = step() if call.stopped else call.on_main(step)
         except StopIteration as end:
             return end.value
+        capture.suspend()
         try:
             step = partial(coroutine.send, (yield waiting_for))
         except BaseException as error:  # noqa: BLE001  (it is the function's to handle)
             step = partial(coroutine.throw, error)
+        capture.resume()

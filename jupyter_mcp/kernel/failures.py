@@ -13,6 +13,7 @@ from typing import Any
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.kernel.journal import Record, redacted
 from jupyter_mcp.link.peer import Refusal
+from jupyter_mcp.results import jsonable
 
 _USUAL_MISTAKES = (
     ValueError,
@@ -74,9 +75,7 @@ def _text(value: object) -> str:
 
 
 def _details(details: object, record: Record) -> object:
-    from jupyter_mcp.results import to_json_data
-
-    safe = to_json_data(redacted(record.redactor, to_json_data(details)))
+    safe = jsonable(redacted(record.redactor, jsonable(details)))
     if len(json.dumps(safe)) > _LONGEST_DETAILS:
         return f"(left out: longer than {_LONGEST_DETAILS:,} characters)"
     return safe

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Any, Literal, Protocol
 from urllib.parse import unquote
 
@@ -75,12 +76,9 @@ class Offer:
         if not (found := re.fullmatch(pattern, uri)):
             return None
         arguments = {name: unquote(value) for name, value in found.groupdict().items()}
-        # A function that joins a value to a folder must not be led out of it by escapes or dots.
-        for reserved, name in re.findall(_PLACEHOLDER, self.declared.uri or ""):
-            steps = re.split(r"[/\\]", arguments[name])
-            if ".." in steps or (not steps[0] and not reserved):
-                return None
-        return arguments
+        # A function that joins a value to a folder must not be led out of it, on any system.
+        paths = map(PureWindowsPath, arguments.values())
+        return None if any(path.anchor or ".." in path.parts for path in paths) else arguments
 
     def choices(self, argument: str, typed: str) -> list[str]:
         """The values of `argument` that complete what was `typed`. This may run the user's code."""

@@ -8,7 +8,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from jupyter_mcp.results.shelf import KEPT_SECONDS
+
 if TYPE_CHECKING:
+    from asyncio import TimerHandle
+
     from jupyter_mcp.kernel.server import Server
 
 _TICK = 0.025  # seconds
@@ -20,6 +24,7 @@ class Pulse:
         self._server = server
         self._running = False
         self._active = False  # since the last update
+        self._sweep: TimerHandle | None = None
 
     def beat(self) -> None:
         """Note, on the I/O thread, that something has happened."""
@@ -37,6 +42,10 @@ class Pulse:
         self._running = self._active or ticks > 0
         if self._running:
             server.loop.call_later(_TICK, self._tick, ticks)
+        else:  # so that an idle kernel lets go of the results that it kept for paging
+            if self._sweep:
+                self._sweep.cancel()
+            self._sweep = server.loop.call_later(KEPT_SECONDS + 1, server.renderer.shelf.sweep)
         if ticks == 0:
             if self._active:
                 server.scheduler.main.keep_alive()

@@ -9,7 +9,7 @@ import threading
 import traceback
 from concurrent.futures import Future, ThreadPoolExecutor
 from fnmatch import fnmatchcase
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, Protocol
 
 from jupyter_mcp.errors import ToolError, UsageError
@@ -26,7 +26,7 @@ from jupyter_mcp.link.catalog import KINDS, Catalog
 from jupyter_mcp.link.peer import Peer, Refusal
 from jupyter_mcp.options import ServeOptions
 from jupyter_mcp.redaction import redact
-from jupyter_mcp.results import Renderer
+from jupyter_mcp.results import Renderer, install_routes
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
@@ -91,7 +91,7 @@ class Server:
         self._presence: Presence | None = None
         self._stopped: Future[None] = Future()
         self._publishing = threading.RLock()
-        self._unpublished = False
+        self._unpublished = self._routed = False
         self._tasks: set[asyncio.Future[Any]] = set()
 
     @property
@@ -148,8 +148,7 @@ class Server:
             folder = default_folder()
             self._presence = Presence(self.loop, self.attach, folder, self.instance, kernel_id)
             self._stopped = Future()
-        else:
-            self.refresh()
+        self.refresh()
 
     def stop(self) -> None:
         """Stop serving. What was registered stays so, for the next `serve`."""
@@ -269,6 +268,14 @@ class Server:
             }
             if self.links:
                 self._broadcast("catalog", self._catalog())
+            if (
+                self.is_serving
+                and not self._routed
+                and any(o.declared.executor for o in self.offers.values())
+            ):
+                # A thread would set up its capture during a cell, and IPython undoes that.
+                self._routed, job = True, partial(install_routes, self.shell)
+                self.loop.call_soon_threadsafe(self.scheduler.submit, job)
             if self.on_change:
                 self.loop.call_soon_threadsafe(self.pulse.beat)
 

@@ -1,6 +1,7 @@
 """A real ipykernel, driven as a notebook drives it."""
 
 import ast
+import re
 import subprocess
 import textwrap
 import uuid
@@ -30,12 +31,13 @@ class Cell:
     @property
     def text(self):
         """Everything that a terminal would show."""
-        return "".join(
+        text = "".join(
             output.get("text")
             or "\n".join(output.get("traceback", ()))
             or output.get("data", {}).get("text/plain", "") + "\n"
             for output in self.outputs
         )
+        return re.sub(r"\x1b\[[\d;]*m", "", text)
 
 
 class Cells:

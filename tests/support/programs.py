@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 _FOLDERS = [
+    ROOT / ".tools" / "bin",
     ROOT / ".tools" / "node" / "bin",
     ROOT / ".tools" / "servers" / "bin",
     ROOT / "tests" / "node_modules" / ".bin",

@@ -7,6 +7,7 @@ import sys
 import uuid
 
 import httpx
+import nbformat
 from jupyter_client import BlockingKernelClient
 
 from support.homes import environment
@@ -22,13 +23,21 @@ def free_port():
 class JupyterServer:
     """`url` ends with the base URL and a slash; `api` is a client that has logged in."""
 
-    def __init__(self, home, *arguments, base_url="/user/a%40b/", app="jupyter_server", env=None):
+    def __init__(
+        self,
+        home,
+        *arguments,
+        base_url="/user/a%40b/",
+        app="jupyter_server",
+        env=None,
+        python=sys.executable,
+    ):
         self.home = home
         self.token = uuid.uuid4().hex
         self.log = home / f"jupyter-{self.token}.log"
         self._kernels = []
         command = [
-            *(sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
+            *(python, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1"),
             f"--port={free_port()}",
             f"--ServerApp.base_url={base_url}",
             f"--ServerApp.root_dir={home}",
@@ -63,7 +72,7 @@ class JupyterServer:
         """Start a session for a notebook, made empty if need be, and give its `Cells`."""
         if not (self.home / path).exists():
             (self.home / path).parent.mkdir(parents=True, exist_ok=True)
-            self.api.put(f"api/contents/{path}").raise_for_status()
+            nbformat.write(nbformat.v4.new_notebook(), self.home / path)
         model = {"path": path, "name": path, "type": "notebook", "kernel": {"name": "python3"}}
         session = self.api.post("api/sessions", json=model).raise_for_status().json()
         cells = self.attach(session["kernel"]["id"])

@@ -1,0 +1,80 @@
+"""A serving kernel with a host attached, shared by the tests of a module."""
+
+import json
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.homes import home_variables
+from support.hosts import StdioHost, text_of
+from support.kernels import Kernel
+from support.waiting import wait_for
+
+PRELUDE = """
+import asyncio, pathlib, sys, threading, time
+from jupyter_mcp import Context, ToolError, prompt, resource, serve, tool
+
+def mark(name):
+    pathlib.Path(name).touch()
+
+def until(name):
+    while not pathlib.Path(name).exists():
+        time.sleep(0.002)
+
+%mcp serve
+"""
+
+
+@dataclass
+class Served:
+    """Code in the kernel and the test meet through files: `mark` and `until`, on either side."""
+
+    home: Path
+    kernel: Kernel
+    host: StdioHost
+
+    def reset(self):
+        for path in self.home.glob("*.flag"):
+            path.unlink()
+        self.kernel.run("%reset -f")
+        self.kernel.run(
+            "from jupyter_mcp.kernel.server import the_server\n"
+            "for key in list(the_server().registry.bindings): the_server().remove(key[1])"
+        )
+        self.kernel.run(PRELUDE)
+        self.kernel.unclaimed.clear()
+        self.host.heard.clear()
+        return self
+
+    def mark(self, name):
+        (self.home / name).touch()
+
+    def until(self, name):
+        wait_for((self.home / name).exists)
+
+    def json(self, name, /, **arguments):
+        result = self.host.call(name, **arguments)
+        assert not result.get("isError"), result
+        return json.loads(text_of(result))
+
+    def card(self, words):
+        """Wait until the live card says `words`, and give its bundle."""
+        while True:
+            message = (self.kernel.unclaimed or [self.kernel.client.get_iopub_msg(timeout=60)]).pop(
+                0
+            )
+            bundle = message["content"].get("data", {})
+            if message["msg_type"] == "update_display_data" and words in bundle["text/plain"]:
+                return bundle
+
+
+@contextmanager
+def serving(home, **host_options):
+    home_variables(home)
+    kernel = Kernel(home)
+    try:
+        kernel.run(PRELUDE)
+        with StdioHost(home, **host_options) as host:
+            yield Served(home, kernel, host)
+    finally:
+        kernel.close()
