@@ -27,11 +27,18 @@ class RemoteTool:
     def _validator(self) -> Validator:
         return Validator(self.schema.node)
 
-    def check(self, arguments: dict[str, Any]) -> None:
+    def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """`arguments`, without each None that can only mean that the argument is left out."""
         for name in arguments:
             check_name(name, self.schema)
-        if problems := self._validator.problems(arguments):
+        given = {k: v for k, v in arguments.items() if v is not None or self._takes_null(k)}
+        if problems := self._validator.problems(given):
             raise BadArguments(f"{self.definition.name}: {'; '.join(problems)}.")
+        return given
+
+    def _takes_null(self, name: str) -> bool:
+        kinds = self.schema.member(name).types
+        return not kinds or "null" in kinds
 
 
 class Calls:
@@ -68,12 +75,12 @@ class Calls:
     async def call(self, cell: Cell, name: str, arguments: dict[str, Any]) -> Result:
         tool = await self.tool(cell, name)
         try:
-            tool.check(arguments)
+            given = tool.checked(arguments)
         except BadArguments:
             # Not every server says when its tools change.
             tool = await self.tool(cell, name, fresh=True)
-            tool.check(arguments)
-        answer = await self._send(cell, tool, arguments)
+            given = tool.checked(arguments)
+        answer = await self._send(cell, tool, given)
         while answer.is_error:
             failure = _failure(name, answer)
             match failure.code, failure.details:
@@ -114,7 +121,7 @@ class Calls:
         prompts = {prompt.name: prompt for prompt in await self.prompts(cell)}
         if name not in prompts:
             raise BadArguments(no_such(f"{self.connection.name} has no prompt", name, prompts))
-        RemoteTool(types.Tool(name=name, input_schema=prompt_schema(prompts[name]))).check(
+        RemoteTool(types.Tool(name=name, input_schema=prompt_schema(prompts[name]))).checked(
             arguments
         )
         answer = await self.connection.request(

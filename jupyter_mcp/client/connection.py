@@ -45,6 +45,10 @@ class Connection:
         self._changes = 0
         self.closed = False
 
+    def anew(self) -> "Connection":
+        """One with the same settings, and no session yet."""
+        return Connection(self.name, self.endpoint, self.pending.timeout, self._answers)
+
     @property
     def client(self) -> Client | None:
         """The SDK's client, while a session is open."""
@@ -155,11 +159,8 @@ class Connection:
 
     async def _explain(self, error: Exception, sent: bool) -> ClientError:
         who = f"{self.name} ({self.endpoint})"
-        if isinstance(error, httpx2.HTTPStatusError) and error.response.status_code in (401, 403):
-            error = OAuthError(f"HTTP {error.response.status_code}")
         if isinstance(error, OAuthError) and not isinstance(error, OAuthUnavailableError):
-            fix = "Check its token (--header), or sign in with --oauth"
-            return LoginRefused(f"{who} refused the login: {error}. {fix}.")
+            return LoginRefused(f"{who} refused the login: {error}.")
         if isinstance(error, TimeoutError):
             said = "" if sent else await self._last_words()
             silence = f"{who} gave no answer for {self.pending.timeout:g} s"

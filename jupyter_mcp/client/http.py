@@ -96,11 +96,16 @@ class Address:
     async def _inspect(self, response: httpx2.Response) -> None:
         """Act on the statuses that the SDK would report as just "an error response"."""
         request, status = response.request, response.status_code
+        if self._auth:  # it makes new tokens as it goes
+            remember_secret(request.headers.get("authorization", "").rpartition(" ")[2])
+        if request.method == "POST":
+            self._status = status
+        if status in (401, 403) and not self._auth:
+            raise AuthorizationRequiredError(
+                f"HTTP {status}. Check its token in --header, or connect with --oauth"
+            )
         if request.method != "POST":
             return
-        self._status = status
-        if status in (401, 403) and not self._auth:
-            raise AuthorizationRequiredError(f"HTTP {status}")
         if status in (429, 502, 503, 504) and not await _is_json_rpc(response):
             raise httpx2.RequestError(f"HTTP {status} {response.reason_phrase}", request=request)
         in_session = status == 400 and MCP_SESSION_ID in request.headers

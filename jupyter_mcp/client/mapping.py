@@ -46,8 +46,7 @@ class Batch:
             for position, arguments in remaining:
                 self._errors[position] = _NOT_ANSWERED
                 try:
-                    arguments = as_json(arguments)
-                    tool.check(arguments)
+                    arguments = tool.checked(as_json(arguments))
                     result = await self._calls.call(cell, self._tool, arguments)
                     self._results[position], self._errors[position] = unwrapped(result.data), None
                 except ClientError as error:

@@ -22,7 +22,6 @@ from jupyter_mcp.client.display import inert, show
 from jupyter_mcp.client.pending import Pending
 from jupyter_mcp.client.person import ask
 from jupyter_mcp.loopback import http_client
-from jupyter_mcp.redaction import remember_secret
 from jupyter_mcp.storage import private_folder
 
 
@@ -57,8 +56,6 @@ def login(oauth: OAuth, url: str, pending: Pending) -> UserAuth:
     async def authorize(auth: UserAuth, challenge: Challenge | None) -> None:
         with pending.paused():
             await authorize_in_browser(auth, challenge, open_url=open_link)
-        if tokens := await auth.get_tokens():
-            remember_secret(tokens.access_token)
 
     async def open_link(listener: str) -> None:
         async with http_client() as http:

@@ -34,7 +34,8 @@ def ask_in_cell(server: str, question: ElicitRequestParams) -> dict[str, Any] | 
             if not text.strip():
                 break
             value = _read(text, field)
-            if not (problems := Validator(field.node).problems(value)):
+            alone = {"type": "object", "properties": {name: field.node}}
+            if not (problems := Validator(alone).problems({name: value})):
                 answers[name] = value
                 break
             show({"text/plain": showable("; ".join(problems), 500)})

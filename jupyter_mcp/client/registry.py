@@ -1,6 +1,8 @@
 """This process's servers, by name."""
 
+import os
 import re
+import sys
 
 from jupyter_mcp.client.calls import Calls
 from jupyter_mcp.client.connection import Connection
@@ -11,6 +13,7 @@ from jupyter_mcp.client.waiting import wait
 from jupyter_mcp.errors import UsageError
 
 _servers: dict[str, Server] = {}  # closed ones too: a name that was a server's is never a tool's
+_inherited: list[Calls] = []
 
 
 def register(connection: Connection, lazy: bool) -> Server:
@@ -55,3 +58,13 @@ def server_with_tool(word: str) -> Server | None:
         names = " and ".join(server.name for server in owners)
         raise UsageError(f"{names} each have a tool {word}. Write %mcp_call SERVER {word}.")
     return owners[0]
+
+
+def _leave_sessions_to_the_parent() -> None:
+    for server in servers().values():
+        _inherited.append(server.calls)  # collecting them would close the parent's processes
+        server.calls = Calls(server.calls.connection.anew())
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_leave_sessions_to_the_parent)

@@ -54,6 +54,15 @@ class Server:
         client = self.calls.connection.client
         return client.instructions if client else None
 
+    @property
+    def timeout(self) -> float:
+        """Seconds for which the server may be silent. Set it to change later requests."""
+        return self.calls.connection.pending.timeout
+
+    @timeout.setter
+    def timeout(self, seconds: float) -> None:
+        self.calls.connection.pending.timeout = seconds
+
     def call(self, tool: str, arguments: Arguments = None, /, **keywords: Any) -> Result:
         """Call a tool. A name that Python reserves, such as `from`, can go in the dict."""
         return wait(self._call(tool, arguments, keywords))

@@ -134,8 +134,13 @@ class _Incoming:
     async def __anext__(self) -> Any:
         item = await anext(self._stream)
         if isinstance(item, SessionMessage) and isinstance(item.message, JSONRPCResponse):
-            result = item.message.result
-            if "task" in result:
-                # The SDK knows no tasks of 2025-11-25, and refuses a tool's answer without content.
-                result.setdefault("content", [])
+            _mend(item.message.result)
         return item
+
+
+def _mend(result: dict[str, Any]) -> None:
+    """Fill in what the specification lets a tool's answer leave out, and the SDK does not."""
+    if "task" in result:  # a task of 2025-11-25
+        result.setdefault("content", [])
+    elif "content" in result:
+        result.setdefault("resultType", "complete")

@@ -5,13 +5,14 @@ import threading
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
-from itertools import islice
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from jupyter_mcp.client.errors import BadArguments
 from jupyter_mcp.client.frames import plain_rows
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.results.conformity import checker
 
 _MOST_PROBLEMS = 5
 
@@ -25,36 +26,22 @@ def load_early() -> None:
 class Validator:
     """What a broken schema hides from us is left for the server to judge."""
 
-    def __init__(self, schema: Any) -> None:
-        from jsonschema import SchemaError, validators
-        from referencing import Registry
-
-        kind = validators.validator_for(schema, validators.Draft202012Validator)
+    def __init__(self, schema: dict[str, Any]) -> None:
         try:
-            kind.check_schema(schema)
-        except SchemaError:
-            schema = {}
-        self._validator = kind(schema, registry=Registry())  # an empty registry fetches no `$ref`
+            self._violations = checker(schema, "the schema")
+        except UsageError:
+            self._violations = lambda _: []
 
-    def problems(self, value: Any) -> list[str]:
-        from jsonschema.exceptions import best_match
-        from referencing.exceptions import Unresolvable
-
+    def problems(self, arguments: dict[str, Any]) -> list[str]:
         try:
-            errors = list(islice(self._validator.iter_errors(value), _MOST_PROBLEMS))
-        except (Unresolvable, re.error, RecursionError):
+            violations = self._violations(arguments)[:_MOST_PROBLEMS]
+        except (re.error, RecursionError):
             return []
-        return [_describe(best_match([error])) for error in errors]
-
-
-def _describe(error: Any) -> str:
-    where = ".".join(map(str, error.absolute_path))
-    message = error.message
-    if error.context:
-        message = " and ".join(dict.fromkeys(branch.message for branch in error.context))
-    if len(message) > 300:
-        message = f"{message[:100]}…{message[-200:]}"
-    return f"{where}: {message}" if where else str(message)
+        return [
+            f"{'.'.join(map(str, where))} {advice}".strip()
+            for where, advice in violations
+            if not advice.startswith("cannot be checked")
+        ]
 
 
 def as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
