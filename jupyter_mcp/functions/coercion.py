@@ -67,7 +67,7 @@ def _could_be(schema: Schema, value: dict[str, Any]) -> bool:
 
 
 def _coerce_items(items: Any, schema: Schema, root: Schema, closed: bool, at: Location) -> Any:
-    positions, rest = schema.get("prefixItems", ()), schema.get("items")
+    positions, rest = schema.get("prefixItems", ()), schema.get("items", {})
     if not positions and not rest:
         return items
     return [
@@ -88,12 +88,14 @@ def _coerce_fields(fields: Any, schema: Schema, root: Schema, closed: bool, at: 
 
 
 def _refuse_lookalikes(value: Any, options: list[Schema], at: Location) -> None:
-    """Pydantic would take `true` for 1, and the year 2024 for that many seconds after 1970."""
+    """Pydantic would take `true` for 1, "" for the path ".", and 2024 for seconds after 1970."""
     if not options or value is None:
         return
     if isinstance(value, bool):
         if all(option.get("type") in ("integer", "number") for option in options):
             raise MismatchError((at, "should be a number, not true or false"))
+    elif value == "" and all(option.get("format") == "path" for option in options):
+        raise MismatchError((at, "should be a path, not empty text"))
     elif all(option.get("format") in _DATES for option in options) and (
         not isinstance(value, str) or _NUMERAL.fullmatch(value)
     ):

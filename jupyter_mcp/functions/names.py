@@ -22,12 +22,12 @@ def tool_name(python_name: str) -> str:
     return _marked(python_name, _ascii(python_name).lower() or "tool", _TOOL_LENGTH)
 
 
-def parameter_key(name: str, taken: Collection[str]) -> str:
+def parameter_key(name: str, *taken: Collection[str]) -> str:
     """The ASCII key of a parameter, apart from the `taken` names and keys of the others."""
     if name.isascii() and len(name) <= _KEY_LENGTH:
         return name
     key = _ascii(name)
-    if key and key not in taken and len(key) <= _KEY_LENGTH:
+    if 0 < len(key) <= _KEY_LENGTH and not any(key in names for names in taken):
         return key
     return _marked(name, key or "parameter", _KEY_LENGTH)
 

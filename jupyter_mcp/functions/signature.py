@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jupyter_mcp.context import Context
 
 _MOST_PROBLEMS = 20
+_ABSENT = object()
 
 Problem = tuple[Location, str]
 
@@ -68,22 +69,12 @@ class Signature:
         values: dict[str, Any] = {}
         problems: list[Problem] = []
         for key, wanted in self.inputs.items():
-            if key in arguments:
-                value = arguments[key]
-                if type(value) in wanted.kind.ready:
-                    values[wanted.name] = value
-                    continue
-                try:
-                    values[wanted.name] = wanted.kind.convert(value)
-                    continue
-                except MismatchError as mismatch:
-                    # Forms and models fill what they mean to leave out with "" or null.
-                    if wanted.required or value not in ("", None, "null"):
-                        problems += _under(key, mismatch)
-            elif wanted.required:
-                problems.append(((key,), "is required"))
-            if wanted.fallback:
-                values[wanted.name] = wanted.fallback()
+            value = arguments.get(key, _ABSENT)
+            if (
+                type(value) in wanted.kind.ready
+                or (value := _convert(key, value, wanted, problems)) is not _ABSENT
+            ):
+                values[wanted.name] = value
         extras = {}
         if not arguments.keys() <= self.inputs.keys():
             extras = self._bind_extras(arguments, problems)
@@ -136,6 +127,20 @@ class Signature:
             for value in option.get("enum", (True, False) * (option.get("type") == "boolean"))
             if value is not None
         ]
+
+
+def _convert(key: str, value: Any, wanted: Input, problems: list[Problem]) -> Any:
+    """The argument's Python value; or `_ABSENT`, for the function's default or after a problem."""
+    if value is not _ABSENT:
+        try:
+            return wanted.kind.convert(value)
+        except MismatchError as mismatch:
+            # Forms and models fill what they mean to leave out with "" or null.
+            if wanted.required or value not in ("", None, "null"):
+                problems += _under(key, mismatch)
+    elif wanted.required:
+        problems.append(((key,), "is required"))
+    return wanted.fallback() if wanted.fallback else _ABSENT
 
 
 def _under(key: str, mismatch: MismatchError) -> Iterable[Problem]:

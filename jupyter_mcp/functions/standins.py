@@ -79,7 +79,7 @@ class _Rewriter:
         self, cls: type, required: Any, build: Callable[[Any], Any] | None = None
     ) -> Any:
         # The twin is registered while it is still empty, for a type that holds itself.
-        twin: Any = typing_extensions.TypedDict(cls.__name__, {})  # type: ignore[operator]
+        twin = typing.cast(Any, typing_extensions.TypedDict)(cls.__name__, {})
         self.seen[cls] = Annotated[twin, AfterValidator(build)] if build else twin
         twin.__doc__ = None if build else cls.__doc__
         twin.__annotations__ = {name: self.rewrite(hint) for name, hint in self._hints(cls).items()}

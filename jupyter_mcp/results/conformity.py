@@ -14,6 +14,7 @@ def checker(schema: dict[str, Any], option: str) -> Callable[[Any], list[Violati
     import jsonschema
     import referencing
     import referencing.exceptions
+    from jsonschema.exceptions import best_match
 
     if not isinstance(schema, dict) or schema.get("type") != "object":
         raise UsageError(f'{option} must be a JSON Schema with "type": "object".')
@@ -26,7 +27,7 @@ def checker(schema: dict[str, Any], option: str) -> Callable[[Any], list[Violati
 
     def violations(data: Any) -> list[Violation]:
         try:
-            errors = list(islice(validator.iter_errors(data), 100))
+            errors = [best_match([error]) for error in islice(validator.iter_errors(data), 100)]
         except referencing.exceptions.Unresolvable as error:
             return [((), f"cannot be checked: the {option} does not define {error.ref}")]
         return [(tuple(error.absolute_path), _advice(error)) for error in errors]
@@ -36,4 +37,6 @@ def checker(schema: dict[str, Any], option: str) -> Callable[[Any], list[Violati
 
 def _advice(error: Any) -> str:
     """jsonschema's message, without the value, which may be long or secret."""
+    if error.context:
+        return " and ".join(dict.fromkeys(map(_advice, error.context)))
     return str(error.message.removeprefix(f"{error.instance!r} "))

@@ -12,7 +12,7 @@ import numbers
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, MappingView, Set
+from collections.abc import Callable, Iterable, Mapping, MappingView, Set, ValuesView
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -20,7 +20,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from jupyter_mcp.redaction import scrub
-from jupyter_mcp.results.tables import Column, Table, as_table
+from jupyter_mcp.results.columns import Column
+from jupyter_mcp.results.tables import Table, as_table
 
 BUDGET = 20_000_000  # characters, roughly
 FIRST_ROWS = 100
@@ -29,8 +30,15 @@ _EXACT = 2**53  # hosts read JSON numbers as doubles
 _ITEM_COST = 8
 _DEPTH = 64  # JSON parsers have limits too
 _LONGEST_REPR = 10_000
+_SHORTENED_CELL = 2000
 _NUMBER_BITS = 14_000  # Python refuses to parse more than 4,300 digits
 _TEXT_BITS = 1_000_000
+_BUILT_IN: list[tuple[type, Any]] = [
+    (str, str.__str__),
+    (int, int.__int__),
+    (float, float.__float__),
+]
+_NOT_FINITE = {math.inf: "Infinity", -math.inf: "-Infinity"}
 _TEXTUAL_MODULES = {"decimal", "fractions", "uuid", "ipaddress", "zoneinfo", "pydantic_core"}
 
 
@@ -114,8 +122,8 @@ class Encoder:
         finally:
             self._within.discard(identity)
 
-    def column(self, values: list[Any]) -> list[Any]:
-        """The cells of a column. Most columns need no change, which is quick to establish."""
+    def column(self, values: list[Any], longest: int) -> list[Any]:
+        """The cells of a column, each with a budget of its own. Most columns need no change."""
         classes = set(map(type, values))
         if classes <= {bool, type(None)}:
             return values
@@ -123,12 +131,20 @@ class Encoder:
             return values
         if classes == {int} and min(values) >= -_EXACT and max(values) <= _EXACT:
             return values
-        if classes == {str} and sum(map(len, values)) < 100_000 and "".join(values).isascii():
+        if classes == {str} and max(map(len, values)) < longest and "".join(values).isascii():
             return values
-        return [self.convert(value) for value in values]
+        return [self._cell(value, longest) for value in values]
+
+    def _cell(self, value: Any, longest: int) -> Any:
+        if type(value) is str and len(value) > longest:
+            self.lossy = True
+            value = shorten(value, min(longest // 10, _SHORTENED_CELL))
+        self.budget = longest * _ITEM_COST
+        return self.convert(value)
 
     def _left_out(self, what: str) -> str:
         self.lossy = True
+        self.budget -= len(what) + _ITEM_COST
         return f"<{what} left out>"
 
     def _text(self, text: str) -> str:
@@ -163,7 +179,7 @@ class Encoder:
             if self.budget < 0:
                 data["<more>"] = self._left_out(f"{len(mapping) - len(data):,} more items")
                 break
-            name = self.convert(key)
+            name = self._text(key) if type(key) is str else self.convert(key)
             if type(name) is not str:
                 name = dumps(name)
             if name in data:  # as 1 and "1" would be
@@ -182,9 +198,9 @@ class Encoder:
     def _scalar(self, value: Any) -> Any:
         if isinstance(value, enum.Enum):
             return self.convert(value.value)
-        for cls, plain in ((str, str.__str__), (int, int.__int__), (float, float.__float__)):
+        for cls, plain in _BUILT_IN:
             if isinstance(value, cls):
-                return self.convert(plain(value))  # type: ignore[operator]
+                return self.convert(plain(value))
         if isinstance(value, datetime.date | datetime.time):
             return None if (text := value.isoformat()) == "NaT" else text
         if isinstance(value, datetime.timedelta):
@@ -215,7 +231,9 @@ class Encoder:
         if pandas := sys.modules.get("pandas"):
             if value is pandas.NA:
                 return None
-            if isinstance(value, pandas.Period | pandas.Interval):
+            if isinstance(
+                value, pandas.Period | pandas.Interval | pandas.api.extensions.ExtensionDtype
+            ):
                 return str(value)
             if isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
                 return self._items(value, len(value))
@@ -275,14 +293,11 @@ class Encoder:
         if isinstance(value, Set) and not isinstance(value, MappingView) and len(value) < 100_000:
             with suppress(TypeError, ArithmeticError):
                 return self._items(sorted(value), len(value))
-        if isinstance(value, list | tuple | Set | deque | range | MappingView):
-            return self._items(value, len(value))  # type: ignore[arg-type]
-        if isinstance(value, numbers.Number):
-            return self._text(str(value))
-        return NotImplemented
-
-
-_NOT_FINITE = {math.inf: "Infinity", -math.inf: "-Infinity"}
+        if isinstance(value, range):  # whose length may be too much for `len`
+            return self._items(value, -((value.start - value.stop) // value.step))
+        if isinstance(value, list | tuple | Set | deque | ValuesView):
+            return self._items(value, len(value))
+        return self._text(str(value)) if isinstance(value, numbers.Number) else NotImplemented
 
 
 def table_json(table: Table, columns: list[Column]) -> dict[str, Any]:

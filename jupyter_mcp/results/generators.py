@@ -4,10 +4,10 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from jupyter_mcp.results.blocks import as_block
 from jupyter_mcp.results.encoding import Encoder, dumps
 from jupyter_mcp.results.images import MOST_IMAGES, source_of
 from jupyter_mcp.results.paging import NOTICE
-from jupyter_mcp.results.parts import as_block
 from jupyter_mcp.results.rich import from_object
 
 

@@ -7,18 +7,16 @@ from typing import Any
 
 from pydantic_core import to_json
 
+from jupyter_mcp.results.blocks import Block
+from jupyter_mcp.results.blocks import text_block as text_block
 from jupyter_mcp.results.encoding import FIRST_ROWS, well_formed
 from jupyter_mcp.results.images import MOST_IMAGES, Picture, image_block
 from jupyter_mcp.results.paging import NOTICE, Page, Room, table_page, text_page
-from jupyter_mcp.results.parts import Block, Part
+from jupyter_mcp.results.parts import Part
 from jupyter_mcp.results.tables import Table
 
 _SMALLEST_TABLE = 800
 _IMAGE_BYTES = 300_000  # set aside for pictures when a text could fill the result
-
-
-def text_block(text: str) -> Block:
-    return {"type": "text", "text": text}
 
 
 def page_blocks(page: Page) -> list[Block]:
@@ -102,7 +100,7 @@ class Layout:
             return False
         try:
             data = base64.b64decode(block["data"])
-        except (binascii.Error, ValueError):
+        except binascii.Error:
             return False
         self._images += 1
         return self._place_picture(Picture(data, "An image, reduced to fit."))

@@ -1,8 +1,6 @@
-"""Cuts long texts and tables into pages, and keeps the rest for the caller who asked."""
+"""Cuts long texts and tables into pages."""
 
-import os
-import threading
-import time
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
@@ -11,25 +9,22 @@ from typing import Any
 from pydantic_core import to_json
 
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.results.columns import Column
 from jupyter_mcp.results.cut import Cut
 from jupyter_mcp.results.encoding import (
     FIRST_ROWS,
     Encoder,
     dumps,
+    jsonable,
     shorten,
     table_json,
     well_formed,
 )
-from jupyter_mcp.results.tables import Column, Table
+from jupyter_mcp.results.tables import Table
 
 MOST_BYTES = 890_000  # of a result's content, which leaves room for its envelope in 900 kB
 NOTICE = 200  # characters for saying that a text was cut
 PAGE_ROWS = 1000
-
-KEPT_SECONDS = 900
-KEPT_PER_OWNER = 32
-KEPT_IN_ALL = 128
-KEPT_CHARACTERS = 200_000_000
 
 
 @dataclass(slots=True)
@@ -91,25 +86,36 @@ def table_page(
     if whole and (len(rows) == table.height or not table.width) and room.fits(text := dumps(data)):
         return Page(text, data=data)
 
-    inner = Room(room.characters - 3 * NOTICE, room.bytes - 4 * NOTICE)
-    shortened = _trim(data, inner)
+    inner = Room(room.characters - 2 * NOTICE, room.bytes - 3 * NOTICE)
+    shortened = _trim(data, inner) or encoder.lossy
     end = offset + len(data["rows"]) if table.width else table.available
-    losses = []
-    if len(data["columns"]) < table.width:
-        losses.append(f"Only the first {len(data['columns']):,} of {table.width:,} columns fit.")
-    if shortened or encoder.lossy:
-        losses.append("Long cells were shortened.")
     more = keep is not None and end < table.available
-    if not more and end < table.height:
-        losses.append("The later rows were not kept.")
-    cut = Cut(
-        keep() if keep and more else None, "rows", end if more else None, table.height, bool(losses)
-    )
-    if losses:
-        losses.append("What was left out needs a narrower call.")
+    narrowed = len(data["columns"]) < table.width
+    unkept = not more and end < table.height
+    key = keep() if keep and (more or shortened) else None
+    cut = Cut(key, "rows", end if more else None, table.height, shortened or narrowed or unkept)
+    notes = [cut.advice(offset, end)]
+    if shortened:
+        notes.append("Long cells were shortened.")
+    if shortened and key:
+        notes.append(f'The id "{key}.ROW.COLUMN", counting from 0, gives one whole.')
+    if narrowed:
+        notes.append(f"Only the first {len(data['columns']):,} of {table.width:,} columns fit.")
+    if narrowed or unkept:
+        notes.append("The rest needs a narrower call.")
     data["truncated"] = more or cut.lossy
-    data["note"] = " ".join([cut.advice(offset, end), *losses])
+    data["note"] = " ".join(notes)
     return Page(dumps(data), cut, data=data)
+
+
+def cell_text(table: Table, address: str) -> str:
+    """The whole of the cell at `ROW.COLUMN`, or `ToolError`."""
+    if found := re.fullmatch(r"(\d{1,18})\.(\d{1,18})", address):
+        row, column = map(int, found.groups())
+        if row < table.available and column < table.width:
+            _, [cell] = next(islice(table.read(row, row + 1), column, None))
+            return cell if isinstance(cell, str) else dumps(jsonable(cell))
+    raise ToolError("id: should end in the numbers of a row and a column", "INVALID_ARGUMENTS")
 
 
 def _read(table: Table, start: int, stop: int, room: Room, encoder: Encoder) -> list[Column]:
@@ -124,18 +130,13 @@ def _read(table: Table, start: int, stop: int, room: Room, encoder: Encoder) -> 
         spare -= sum(map(len, map(str, heading.values()))) + 12 * len(heading)
         if spare < 0 and columns:
             break
-        columns.append((heading, _cells(values, characters, encoder)))
+        columns.append((heading, encoder.column(values, characters)))
     if rows > FIRST_ROWS and columns:
         sample = len(to_json([values for _, values in columns]))
         if (rows := min(rows, FIRST_ROWS * characters // sample + 1)) > FIRST_ROWS:
             read = islice(table.read(start, start + rows), len(columns))
-            return [(heading, _cells(values, characters, encoder)) for heading, values in read]
+            return [(heading, encoder.column(values, characters)) for heading, values in read]
     return columns
-
-
-def _cells(values: list[Any], characters: int, encoder: Encoder) -> list[Any]:
-    encoder.budget = 1000 * characters
-    return encoder.column(values)
 
 
 def _trim(data: dict[str, Any], room: Room) -> bool:
@@ -157,59 +158,3 @@ def _trim(data: dict[str, Any], room: Room) -> bool:
             for cell, text, _ in zip(row, texts, data["columns"], strict=False)
         ]
     return True
-
-
-@dataclass(slots=True)
-class _Kept:
-    owner: str
-    value: str | Table
-    lossy: bool
-    expires: float
-
-
-class Shelf:
-    """The values that have further pages, bounded in number, size and time. Any thread may use it.
-
-    A cancel can strike between any two lines, so all the state is one dict, and nothing is tallied.
-    """
-
-    def __init__(self, prefix: str, clock: Callable[[], float] = time.monotonic) -> None:
-        self._prefix = prefix
-        self._clock = clock
-        self._lock = threading.Lock()
-        self._kept: dict[str, _Kept] = {}  # the least recently used first
-
-    def keep(self, owner: str, value: str | Table, lossy: bool = False) -> str:
-        key = f"{self._prefix}-{os.urandom(6).hex()}"
-        kept = _Kept(owner, value, lossy, self._clock() + KEPT_SECONDS)
-        self.sweep()
-        with self._lock:
-            own = [other for other, entry in self._kept.items() if entry.owner == owner]
-            if len(own) >= KEPT_PER_OWNER:
-                del self._kept[own[0]]
-            while len(self._kept) >= KEPT_IN_ALL or self._characters() > KEPT_CHARACTERS:
-                del self._kept[next(iter(self._kept))]
-            self._kept[key] = kept
-        return key
-
-    def find(self, owner: str, key: str) -> tuple[str | Table, bool]:
-        """The value and whether it is lossy. Another caller's id is as good as none."""
-        self.sweep()
-        with self._lock:
-            kept = self._kept.get(key)
-            if kept is None or kept.owner != owner:
-                raise ToolError(
-                    "That result is no longer kept. Call the tool again for a new one.", "EXPIRED"
-                )
-            kept.expires = self._clock() + KEPT_SECONDS
-            self._kept[key] = self._kept.pop(key)
-        return kept.value, kept.lossy
-
-    def sweep(self) -> None:
-        """Let go of what has expired."""
-        now = self._clock()
-        with self._lock:
-            self._kept = {key: kept for key, kept in self._kept.items() if kept.expires > now}
-
-    def _characters(self) -> int:
-        return sum(len(kept.value) for kept in self._kept.values() if isinstance(kept.value, str))

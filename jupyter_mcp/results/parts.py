@@ -1,28 +1,19 @@
 """Sorts a value into what it is to a host: text, a table, pictures or content blocks."""
 
-import sys
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
+from numbers import Number
 from typing import Any
 
+from jupyter_mcp.results.blocks import Block, as_block
 from jupyter_mcp.results.encoding import Encoder, dumps, safe_repr
 from jupyter_mcp.results.images import MOST_IMAGES, Picture, draw, image_type, source_of
 from jupyter_mcp.results.rich import from_object
 from jupyter_mcp.results.tables import Table, as_table
 
-Block = dict[str, Any]
 Part = str | Table | Picture | Block
 
 _MOST_BLOCKS = 1000
-_REQUIRED: dict[str, dict[str, type]] = {
-    "text": {"text": str},
-    "image": {"data": str, "mimeType": str},
-    "audio": {"data": str, "mimeType": str},
-    "resource": {"resource": dict},
-    "resource_link": {"uri": str, "name": str},
-}
-_OPTIONAL: dict[str, type] = {"type": str, "annotations": dict, "_meta": dict}
-_OF_LINKS = {"title": str, "description": str, "mimeType": str, "size": int, "icons": list}
 
 
 @dataclass(slots=True)
@@ -54,8 +45,8 @@ def content_of(value: Any, quote_big: bool = False) -> Content:
     pictures = _Pictures()
     encoder = Encoder(special=pictures.mention, quote_big=quote_big)
     data = encoder.convert(value)
-    text = data if isinstance(data, str) and not isinstance(value, float) else dumps(data)
-    parts = [] if pictures.found and pictures.are_all_of(data) else [text]
+    text = data if isinstance(data, str) and not isinstance(value, Number) else dumps(data)
+    parts = [] if pictures.found and not pictures.left_out and pictures.are_all_of(data) else [text]
     return Content([*parts, *pictures.found], data, encoder.lossy, encoder.has_big)
 
 
@@ -69,55 +60,21 @@ def _own_parts(value: Any) -> list[Part]:
             return []
         return [part for item in value for part in content_of(item).parts]
     if table := as_table(value):
-        next(table.read(0, 1), None)
         return [table]
     if isinstance(value, bytes | bytearray) and image_type(bytes(value[:8])):
         return [Picture(bytes(value), "An image.")]
     if (source := source_of(value)) is not None:
         return [draw(source)]
-    return [form] if not _is_data(value) and (form := from_object(value)) else []
+    return [form] if _is_for_display(value) and (form := from_object(value)) else []
 
 
-def _is_data(value: Any) -> bool:
-    return isinstance(value, dict | list | tuple) or hasattr(type(value), "model_dump")
-
-
-def from_sdk(value: Any) -> Any:
-    """An object of the MCP SDK as its JSON, and any other as it is."""
-    if type(value).__module__.partition(".")[0] not in ("mcp", "mcp_types", "fastmcp"):
-        return value
-    for method in ("to_image_content", "to_audio_content"):
-        if hasattr(value, method):
-            value = getattr(value, method)()
-    if not isinstance(value, sys.modules["pydantic"].BaseModel):
-        return value
-    return value.model_dump(mode="json", by_alias=True, exclude_none=True)
-
-
-def as_block(value: Any) -> Block | None:
-    """`value` as a content block, if it is one. A record that has any other key is data."""
-    if type(value) is not dict and type(value := from_sdk(value)) is not dict:
-        return None
-    kind = value.get("type")
-    if type(kind) is not str or not (required := _REQUIRED.get(kind)):
-        return None
-    allowed = required | _OPTIONAL | (_OF_LINKS if kind == "resource_link" else {})
-    if not required.keys() <= value.keys() <= allowed.keys():
-        return None
-    if not all(isinstance(member, allowed[key]) for key, member in value.items()):
-        return None
-    if kind == "resource" and not is_resource(value["resource"]):
-        return None
-    block: Block = Encoder().convert(value)
-    return block
-
-
-def is_resource(value: Any) -> bool:
-    """Whether `value` is the JSON of a resource's contents."""
-    match value:
-        case {"uri": str(), "text": str()} | {"uri": str(), "blob": str()}:
-            return bool(value.keys() <= {"uri", "text", "blob", "mimeType", "_meta"})
-    return False
+def _is_for_display(value: Any) -> bool:
+    """A record is worth more as data than as any display of its own, other than a picture."""
+    cls = type(value)
+    is_record = (
+        isinstance(value, dict | list | tuple) or is_dataclass(cls) or hasattr(cls, "model_dump")
+    )
+    return not is_record or hasattr(cls, "_repr_png_") or hasattr(cls, "_repr_jpeg_")
 
 
 class _Pictures:
@@ -125,6 +82,7 @@ class _Pictures:
 
     def __init__(self) -> None:
         self.found: list[Picture] = []
+        self.left_out = False
 
     def mention(self, value: Any) -> str | None:
         source = source_of(value)
@@ -132,6 +90,7 @@ class _Pictures:
             if source is not None and picture.source is source:
                 return f"<image {number}>"
         if source is not None and len(self.found) >= MOST_IMAGES:
+            self.left_out = True
             return "<image left out>"
         form = from_object(value) if source is None else draw(source)
         if not isinstance(form, Picture):

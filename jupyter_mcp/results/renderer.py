@@ -3,17 +3,28 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from jupyter_mcp.errors import ToolError, error_result
 from jupyter_mcp.results import generators
+from jupyter_mcp.results.blocks import from_sdk, text_block
 from jupyter_mcp.results.capture import Capture
 from jupyter_mcp.results.conformity import Violation, checker
 from jupyter_mcp.results.cut import Cut
-from jupyter_mcp.results.layout import Layout, page_blocks, text_block
-from jupyter_mcp.results.paging import MOST_BYTES, PAGE_ROWS, Room, Shelf, table_page, text_page
-from jupyter_mcp.results.parts import Content, content_of, from_sdk, new_pictures
+from jupyter_mcp.results.encoding import dumps, jsonable
+from jupyter_mcp.results.layout import Layout, page_blocks
+from jupyter_mcp.results.paging import (
+    MOST_BYTES,
+    PAGE_ROWS,
+    Page,
+    Room,
+    cell_text,
+    table_page,
+    text_page,
+)
+from jupyter_mcp.results.parts import Content, content_of, new_pictures
+from jupyter_mcp.results.shelf import Shelf
 
 Result = dict[str, Any]
 
@@ -51,37 +62,30 @@ class Renderer:
         """
         output = captured.parts(show_output) if captured else []
         strict = output_schema is not None
-        if type(value) is str and not output and not strict:
-            if 0 < len(value) <= min(limit, _ALWAYS_FITS) and value.isascii():
-                return {"content": [text_block(value)]}
+        if type(value) is str and not output and not strict and _is_simple(value, limit):
+            return {"content": [text_block(value)]}
 
         content, members = _content(value, quote_big=strict)
         own = [] if value is None and output and not strict else content.parts
-        parts = own + new_pictures(output, own)
-        structured = strict or (
-            type(content.data) is dict and len(parts) == 1 and not content.has_big
-        )
-        # Structured content repeats the text, so each gets half of the bytes.
-        room = Room(limit, MOST_BYTES // 2 if structured else MOST_BYTES)
-        layout = Layout(
-            parts, room, lambda rest: self.shelf.keep(owner, rest, content.lossy), strict
-        )
+        parts = own + new_pictures(output, own) if output else own
+        # Hosts that have structured content may show nothing else, so it must be all there is.
+        whole = type(content.data) is dict and len(parts) == 1 and not content.has_big
+        # It repeats the text, so each gets half of the bytes.
+        room = Room(limit, MOST_BYTES // 2 if strict or whole or members else MOST_BYTES)
+        layout = Layout(parts, room, partial(self.shelf.keep, owner, lossy=content.lossy), strict)
+        page = layout.first or Page("")
         result: Result = {"content": _with_text(layout.blocks), **members}
-
-        page = layout.first
-        cut = page.cut if page else None
         if content.lossy:
-            whole = Cut(None, "characters", None, len(page.text) if page else 0)
-            cut = replace(cut or whole, lossy=True)
-        if cut:
-            result["_meta"] = cut.to_meta()
-        if output_schema is not None and not members.get("isError"):
-            if page and page.cut and page.notice:
+            cut = page.cut or Cut(None, "characters", None, len(page.text))
+            result["_meta"] = replace(cut, lossy=True).to_meta()
+        elif page.cut:
+            result["_meta"] = page.cut.to_meta()
+
+        if output_schema is not None and "isError" not in members:
+            if page.cut and page.notice:
                 return _too_large(page.cut)
-            return _with_structure(
-                result, page.data if page and page.data else content.data, output_schema
-            )
-        if structured and not (page and page.cut):
+            return _with_structure(result, page.data or content.data, output_schema)
+        if whole and not page.cut and not members:
             result["structuredContent"] = content.data
         return result
 
@@ -91,7 +95,10 @@ class Renderer:
         Raises:
             ToolError: `EXPIRED`, or `INVALID_ARGUMENTS` for an offset outside the result.
         """
-        value, lossy = self.shelf.find(owner, id)
+        key, _, address = id.partition(".")
+        value, lossy = self.shelf.find(owner, key)
+        if address and not isinstance(value, str):
+            value = cell_text(value, address)
         size = len(value) if isinstance(value, str) else value.available
         if not 0 <= offset <= size:
             raise ToolError(f"offset: should be from 0 to {size}", "INVALID_ARGUMENTS")
@@ -101,7 +108,11 @@ class Renderer:
             page = table_page(value, offset, PAGE_ROWS, Room(limit), lambda: id)
         cut = page.cut or Cut(id, "rows" if page.data else "characters", None, size)
         cut = replace(cut, id=id, lossy=cut.lossy or lossy)
-        return {"content": page_blocks(page), "_meta": cut.to_meta()}
+        return {"content": page_blocks(page) or [text_block("")], "_meta": cut.to_meta()}
+
+
+def _is_simple(text: str, limit: int) -> bool:
+    return 0 < len(text) <= min(limit, _ALWAYS_FITS) and text.isascii()
 
 
 def _content(value: Any, quote_big: bool) -> tuple[Content, Result]:
@@ -119,8 +130,12 @@ def _content(value: Any, quote_big: bool) -> tuple[Content, Result]:
         return content, {}
     if type(value).__name__ == "CallToolResult" and type(given := from_sdk(value)) is dict:
         content = content_of(given["content"])
-        content.data = given.get("structuredContent")
-        return content, {"isError": True} if given.get("isError") else {}
+        members: Result = {"isError": True} if given.get("isError") else {}
+        data = jsonable(given.get("structuredContent"))
+        if isinstance(data, dict) and len(dumps(data).encode()) <= MOST_BYTES // 2:
+            members["structuredContent"] = data
+        content.data = members.get("structuredContent")
+        return content, members
     return content_of(value, quote_big), {}
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from pydantic_core import to_json
 
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.results.blocks import Block, from_sdk, is_resource, text_block
 from jupyter_mcp.results.encoding import jsonable, well_formed
 from jupyter_mcp.results.images import Picture, image_block, image_type
-from jupyter_mcp.results.layout import text_block
 from jupyter_mcp.results.paging import MOST_BYTES, PAGE_ROWS, Room, table_page
-from jupyter_mcp.results.parts import Block, Part, content_of, from_sdk, is_resource
+from jupyter_mcp.results.parts import Part, content_of
 from jupyter_mcp.results.tables import Table
 
 _MOST_RESOURCE_BYTES = 8_000_000  # hosts attach resources as files, so these may be larger
@@ -43,7 +43,7 @@ def resource_contents(uri: str, value: Any, mime_type: str | None = None) -> lis
             )
             kind = mime_type or ("application/json" if is_json else "text/plain")
             contents.append(
-                {"uri": uri, "mimeType": kind, "text": block.get("text", block.get("uri"))}
+                {"uri": uri, "mimeType": kind, "text": block.get("uri") or block["text"]}
             )
     return _bounded(contents, _MOST_RESOURCE_BYTES)
 

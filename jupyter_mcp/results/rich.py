@@ -6,7 +6,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from jupyter_mcp.results.encoding import Encoder, dumps, jsonable
+from jupyter_mcp.redaction import scrub
+from jupyter_mcp.results.encoding import Encoder, dumps, jsonable, safe_repr
 from jupyter_mcp.results.images import Picture
 from jupyter_mcp.results.markup import html_text, terminal_text
 
@@ -43,7 +44,10 @@ def from_object(value: Any) -> str | Picture | None:
             return form
     for mime_type, method in _METHODS.items():
         if hasattr(cls, method) and (data := _data(getattr(value, method)())) is not None:
-            return from_bundle({mime_type: data})
+            # Where an object has written a repr of its own, that says it better than its HTML.
+            return from_bundle({mime_type: data, "text/plain": safe_repr(value)})
+    if hasattr(cls, "_repr_pretty_") and (pretty := sys.modules.get("IPython.lib.pretty")):
+        return scrub(pretty.pretty(value))
     return None
 
 
@@ -99,7 +103,8 @@ def _altair(chart: Any) -> str:
         frame = narwhals.from_native(data, eager_only=True, pass_through=True)
         if not isinstance(frame, narwhals.DataFrame):
             return {"values": jsonable(data, 5000)}
-        return {"values": jsonable(frame.head(_CHART_VALUES).rows(named=True)), "rows": len(frame)}
+        rows = jsonable(frame.head(_CHART_VALUES - 1).rows(named=True))
+        return {"values": _with_count(rows, len(frame))}
 
     transformers.register("jupyter_mcp", head)
     try:
@@ -124,5 +129,8 @@ def _abridged(part: Any) -> Any:
         part = array.reshape([int(length) for length in part.get("shape", "-1").split(",")])
     if not isinstance(part, list | tuple) and not getattr(part, "ndim", 0):
         return part
-    head = [_abridged(child) for child in part[:_CHART_VALUES]]
-    return head + [f"<{len(part) - len(head):,} more left out>"] * (len(part) > len(head))
+    return _with_count([_abridged(child) for child in part[:_CHART_VALUES]], len(part))
+
+
+def _with_count(head: list[Any], total: int) -> list[Any]:
+    return [*head, f"<{total - len(head):,} more left out>"] if total > len(head) else head

@@ -37,8 +37,10 @@ class Routes:
         if self._checked == self._state(shell):
             return
         for stream in (sys.stdout, sys.stderr):
-            with suppress(AttributeError):  # a stream may be None, or take no attributes
-                self._route(stream, "write", _write)
+            with suppress(AttributeError, ValueError):  # it may be None, closed or unchangeable
+                # What someone has redirected to a file or a buffer is theirs to read.
+                if stream in (sys.__stdout__, sys.__stderr__) or not stream.seekable():
+                    self._route(stream, "write", _write)
         self._route(builtins, "input", _refuse_input)
         self._route(getpass, "getpass", _refuse_input)
         if pyplot := sys.modules.get("matplotlib.pyplot"):

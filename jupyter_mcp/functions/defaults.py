@@ -1,0 +1,79 @@
+"""What a parameter's default tells about its type, and whether hosts may see it."""
+
+import datetime
+import decimal
+import enum
+import functools
+import json
+import pathlib
+import sys
+from collections.abc import Callable
+from inspect import Parameter
+from typing import Any
+
+from jupyter_mcp.functions.kinds import NUMBER, Kind, UnsendableError, kind_of
+from jupyter_mcp.functions.schemas import Schema, is_secret
+from jupyter_mcp.redaction import is_secret_name
+
+_LONGEST = 500
+_TELLING = (
+    *(bool, str, list, tuple, set, frozenset, dict, decimal.Decimal, pathlib.Path),
+    *(datetime.datetime, datetime.date, datetime.time, datetime.timedelta),
+)
+
+
+def kind_like(default: Any, namespace: dict[str, Any]) -> Kind:
+    """The kind of a parameter that has this default and no annotation, or `UnsendableError`."""
+    default = _unboxed(default)
+    if isinstance(default, enum.Enum):
+        return kind_of(type(default), namespace)
+    for cls in _TELLING:
+        if isinstance(default, cls):
+            return kind_of(cls, namespace)
+    if isinstance(default, int | float):
+        return NUMBER
+    raise UnsendableError
+
+
+def listed_default(name: str, default: Any, namespace: dict[str, Any]) -> Schema:
+    """The `default` member of a schema; nothing for one that is long, secret or not JSON."""
+    if default is Parameter.empty or default is None:
+        return {}
+    try:
+        text = json.dumps(default, default=_as_json, allow_nan=False)
+    except (TypeError, ValueError, RecursionError):
+        return {}
+    if len(text) > _LONGEST or is_secret(name, data := json.loads(text)):
+        return {}
+    # As in `def fetch(k=API_KEY)`, where only the variable's name gives it away.
+    if isinstance(default, str) and any(
+        value is default and is_secret_name(variable) for variable, value in list(namespace.items())
+    ):
+        return {}
+    return {"default": data}
+
+
+def field_default(field: Any) -> tuple[Any, Callable[[], Any] | None]:
+    """The default inside pydantic's `Field(...)`, and a function that makes it for each call."""
+    if field.is_required():
+        return Parameter.empty, None
+    fallback = functools.partial(field.get_default, call_default_factory=True)
+    return (None if field.default_factory else field.default), fallback
+
+
+def _unboxed(value: Any) -> Any:
+    """A NumPy scalar as Python's own."""
+    numpy = sys.modules.get("numpy")
+    return value.item() if numpy and isinstance(value, numpy.generic) else value
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, decimal.Decimal):
+        return str(value)
+    if (plain := _unboxed(value)) is not value:
+        return plain
+    raise TypeError

@@ -1,0 +1,141 @@
+"""The headings and values of the columns of pandas, polars and Arrow.
+
+Types carry their SQL names, so that a returned frame reads like the answer to a query. Times are
+spelled by each library itself, since Python's own have no nanoseconds and end in the year 9999.
+"""
+
+import re
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+Column = tuple[dict[str, Any], list[Any]]
+"""A column's heading (`name`, `type`, and maybe `index` or `timezone`) and some of its values."""
+
+# By how the three libraries begin their names for a type. The first match counts.
+_SQL_TYPES = {
+    r"bool": "BOOLEAN",
+    r"int8": "TINYINT",
+    r"int16": "SMALLINT",
+    r"int32": "INTEGER",
+    r"int64": "BIGINT",
+    r"int128": "HUGEINT",
+    r"uint8": "UTINYINT",
+    r"uint16": "USMALLINT",
+    r"uint32": "UINTEGER",
+    r"uint64": "UBIGINT",
+    r"float64|double": "DOUBLE",
+    r"float\d*\b|halffloat": "FLOAT",
+    r"decimal": "DECIMAL",
+    r"(large_)?(str\b|string)": "VARCHAR",
+    r"datetime|timestamp": "TIMESTAMP",
+    r"date": "DATE",
+    r"timedelta|duration": "INTERVAL",
+    r"time": "TIME",
+    r"(large_|fixed_size_)?binary|bytes": "BLOB",
+    r"categor|enum|dictionary": "ENUM",
+}
+_ZONE = r"(?:datetime64\[\w+, |tz=|time_zone=')([^\]']+)"
+_ZERO_FRACTION = re.compile(r"\.0+(?!\d)|(?<=\.\d{6})000")
+
+
+def label(name: Any) -> str:
+    """A column's name as text, with its levels joined."""
+    if isinstance(name, tuple):
+        return " / ".join(text for part in name if (text := str(part)))
+    return str(name)
+
+
+def pandas_column(name: Any, array: Any) -> Column:
+    """`array` is a NumPy array, or one of pandas' own."""
+    pandas, dtype = sys.modules["pandas"], array.dtype
+    if isinstance(dtype, sys.modules["numpy"].dtype):
+        heading, values = _numpy_column(array)
+    elif isinstance(dtype, pandas.ArrowDtype):
+        return arrow_column(label(name), array.__arrow_array__())
+    elif isinstance(dtype, pandas.CategoricalDtype):
+        heading = _heading("category")
+        used = array.remove_unused_categories()
+        categories = [*used.categories, None]  # a missing value has the code -1
+        values = [categories[code] for code in used.codes.tolist()]
+    else:
+        heading = _heading(dtype.name)
+        values = _salvaged(array, lambda part: part.to_numpy(dtype=object, na_value=None).tolist())
+    return {"name": label(name), **heading}, values
+
+
+def _numpy_column(array: Any) -> Column:
+    pandas, kind = sys.modules["pandas"], array.dtype.kind
+    if kind == "M":
+        return _heading("datetime"), _timestamps(array)
+    if kind == "O":
+        inferred = pandas.api.types.infer_dtype(array)
+        mixed = inferred == "datetime"  # as aware and naive times may be
+        return _heading("object" if mixed else inferred), array.tolist()
+    return _heading(array.dtype), (pandas.array(array) if kind == "m" else array).tolist()
+
+
+def _timestamps(array: Any) -> list[str | None]:
+    spell = sys.modules["numpy"].datetime_as_string
+    seconds = array.astype("datetime64[s]")
+    if (seconds == array).all():  # NaT equals nothing, so there is none
+        return list(spell(seconds).tolist())
+    return _tidied([None if text == "NaT" else text for text in spell(array).tolist()])
+
+
+def polars_column(series: Any) -> Column:
+    """The column of a polars series."""
+    dtype = series.dtype
+    if dtype.is_temporal():
+        style = "iso" if str(dtype).startswith("Duration") else "iso:strict"
+        values = _salvaged(series, lambda part: _tidied(part.dt.to_string(style).to_list()))
+    else:
+        values = _salvaged(series, type(series).to_list)
+    return {"name": series.name, **_heading(str(dtype))}, values
+
+
+def arrow_column(name: str, array: Any) -> Column:
+    """The column of an Arrow array."""
+    return {"name": name, **_heading(str(array.type))}, _salvaged(array, _arrow_values)
+
+
+def _arrow_values(array: Any) -> list[Any]:
+    types = sys.modules["pyarrow"].types
+    if types.is_timestamp(array.type):
+        from pyarrow.compute import strftime
+
+        style = "%Y-%m-%dT%H:%M:%S" + ("%Ez" if array.type.tz else "")
+        return _tidied(strftime(array, style).to_pylist())
+    if types.is_date(array.type) or types.is_time(array.type):
+        return _tidied(array.cast("string").to_pylist())
+    return list(array.to_pylist())
+
+
+def _salvaged(column: Any, convert: Callable[[Any], list[Any]]) -> list[Any]:
+    """The converted values, in which each that Python cannot hold is only described."""
+    polars = sys.modules.get("polars")
+    failures: tuple[Any, ...] = (ValueError, OverflowError, LookupError, NotImplementedError)
+    failures += (polars.exceptions.PanicException,) if polars else ()
+    try:
+        return convert(column)
+    except failures:
+        if len(column) <= 1:
+            return ["<a value that Python cannot hold>"] * len(column)
+    half = len(column) // 2
+    return _salvaged(column[:half], convert) + _salvaged(column[half:], convert)
+
+
+def _tidied(times: list[Any]) -> list[Any]:
+    return [text and _ZERO_FRACTION.sub("", text) for text in times]
+
+
+@lru_cache(maxsize=256)
+def _heading(dtype: Any) -> dict[str, str]:
+    native = str(dtype)
+    name = next((sql for start, sql in _SQL_TYPES.items() if re.match(start, native, re.I)), "JSON")
+    if name == "TIMESTAMP" and (zone := re.search(_ZONE, native)):
+        return {"type": "TIMESTAMP WITH TIME ZONE", "timezone": zone[1]}
+    if name == "DECIMAL" and (digits := re.search(r"[(=](\d+),\D+(\d+)", native)):
+        return {"type": f"DECIMAL({digits[1]},{digits[2]})"}
+    return {"type": name}

@@ -1,0 +1,72 @@
+"""Keeps the further pages of cut results, for the caller who asked."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from jupyter_mcp.errors import ToolError
+from jupyter_mcp.results.tables import Table
+
+KEPT_SECONDS = 900
+KEPT_PER_OWNER = 32
+KEPT_IN_ALL = 128
+KEPT_CHARACTERS = 200_000_000
+
+
+@dataclass(slots=True)
+class _Kept:
+    owner: str
+    value: str | Table
+    lossy: bool
+    expires: float
+
+
+class Shelf:
+    """The values that have further pages, bounded in number, size and time. Any thread may use it.
+
+    A cancel can strike between any two lines, so all the state is one dict, and nothing is tallied.
+    """
+
+    def __init__(self, prefix: str, clock: Callable[[], float] = time.monotonic) -> None:
+        self._prefix = prefix
+        self._clock = clock
+        self._lock = threading.Lock()
+        self._kept: dict[str, _Kept] = {}  # the least recently used first
+
+    def keep(self, owner: str, value: str | Table, lossy: bool = False) -> str:
+        key = f"{self._prefix}-{os.urandom(6).hex()}"
+        kept = _Kept(owner, value, lossy, self._clock() + KEPT_SECONDS)
+        self.sweep()
+        with self._lock:
+            own = [other for other, entry in self._kept.items() if entry.owner == owner]
+            if len(own) >= KEPT_PER_OWNER:
+                del self._kept[own[0]]
+            spare = max(0, KEPT_CHARACTERS - (len(value) if isinstance(value, str) else 0))
+            while len(self._kept) >= KEPT_IN_ALL or self._characters() > spare:
+                del self._kept[next(iter(self._kept))]
+            self._kept[key] = kept
+        return key
+
+    def find(self, owner: str, key: str) -> tuple[str | Table, bool]:
+        """The value and whether it is lossy. Another caller's id is as good as none."""
+        self.sweep()
+        with self._lock:
+            kept = self._kept.get(key)
+            if kept is None or kept.owner != owner:
+                raise ToolError(
+                    "That result is no longer kept. Call the tool again for a new one.", "EXPIRED"
+                )
+            kept.expires = self._clock() + KEPT_SECONDS
+            self._kept[key] = self._kept.pop(key)
+        return kept.value, kept.lossy
+
+    def sweep(self) -> None:
+        """Let go of what has expired."""
+        now = self._clock()
+        with self._lock:
+            self._kept = {key: kept for key, kept in self._kept.items() if kept.expires > now}
+
+    def _characters(self) -> int:
+        return sum(len(kept.value) for kept in self._kept.values() if isinstance(kept.value, str))
