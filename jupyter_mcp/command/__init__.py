@@ -5,6 +5,7 @@ is run gets imported, since a host waits for `stdio` at each of its starts.
 """
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -38,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = import_module(f"{__name__}.{module_name}")
             module.configure(subparser)
     arguments = parser.parse_args(words or ["--help"])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
     try:
         status: int = module.run(arguments)
     except UsageError as error:
