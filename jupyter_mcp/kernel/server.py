@@ -194,6 +194,7 @@ class Server:
 
     def _cell_ended(self) -> None:
         if interrupts.on_main_thread():
+            interrupts.install()  # in case the cell has taken the signal
             self.scheduler.cell_ended()
             self.follow()
 

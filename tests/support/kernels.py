@@ -47,7 +47,7 @@ class Cells:
         self.client = client
         self.unclaimed = []  # IOPub messages that were not for the cell being waited for
         self._replies = {}
-        client.start_channels()
+        client.start_channels(hb=False)  # a slow start would pass for death
         client.wait_for_ready(timeout=120)
 
     def submit(self, code):
