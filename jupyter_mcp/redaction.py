@@ -82,8 +82,8 @@ def _scrub(text: str, known: list[str]) -> str:
     for named in _pattern(_NAMED).finditer(text):
         if named.start() < done or not is_secret_name(named[1]):
             continue
-        if value := _pattern(_VALUE).match(text, named.end()):
-            quote = value[0][0] if value[0][0] in "\"'" else ""
+        if found := _pattern(_VALUE).match(text, named.end()):
+            quote = found[0][0] if found[0][0] in "\"'" else ""
             parts += [text[done : named.end()], quote, REDACTED, quote]
-            done = value.end()
+            done = found.end()
     return "".join([*parts, text[done:]])

@@ -46,11 +46,11 @@ def serve(
         options: Those of `%mcp serve`, with underscores, and `exclude` for `--except`. Each call
             states them all.
     """
+    server = the_server()
     try:
-        chosen = ServeOptions(**options)
+        chosen = ServeOptions(**server.overrule(options) if server.overrule else options)
     except TypeError as error:
         raise UsageError(f"serve(): {str(error).partition(') ')[2] or error}.") from None
-    server = the_server()
     if server.is_forked:
         return server
     bindings = _prepare(server, functions)
@@ -111,7 +111,8 @@ def _bind_port(server: Server, options: ServeOptions) -> Callable[[], None]:
     """Bind the port that `options` ask for, and give the function that puts it to work."""
     old = server.port
     if old and _endpoint(old.options) == _endpoint(options):
-        return lambda: setattr(old, "options", options)
+        old.options = options
+        return lambda: None
     if old and old.options.port == options.port != 0:  # the new one needs the old one's place
         server.port = None
         run_on(server.loop, old.stop())

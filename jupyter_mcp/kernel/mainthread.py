@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def running_shell() -> InteractiveShell | None:
     """This process's IPython, if it has one. A script is not made to import it."""
     ipython = sys.modules.get("IPython")
-    return ipython and ipython.get_ipython()
+    return ipython.get_ipython() if ipython else None
 
 
 class MainThread:

@@ -186,7 +186,8 @@ def builtin(
         uri=uri,
         builtin=True,
         changes=changes,
-        **{"show_output": True} | declared,
+        show_output=True,
+        **declared,
     )
     return make_offer(function, function.__name__, declaration, function.__globals__)
 

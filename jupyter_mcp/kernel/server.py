@@ -43,8 +43,10 @@ _QUICK_CATALOG = 50  # offers; with more, a run of decorators is published once,
 class Listener(Protocol):
     """The port of `--port`."""
 
-    url: str
     options: ServeOptions
+
+    @property
+    def url(self) -> str: ...
 
     async def stop(self) -> None: ...
 
@@ -59,11 +61,14 @@ class Server:
         on_change: Called on the I/O thread, a few times a second at most, when there is news.
         approver: Asks the user to approve a change when the host cannot; None if nobody is there.
         missing_method: Gets a chance to add to `methods` one that a gateway has asked for.
+        folder: Where the server announces itself.
+        overrule: Changes the options that the notebook gives, when it is run as a service.
     """
 
     approver: Callable[[str, Context], bool | None] | None = None
     reporter: Callable[[BaseException, Record], object] | None = None
     missing_method: Callable[[Server, str], None] | None = None
+    overrule: Callable[[dict[str, Any]], dict[str, Any]] | None = None
     port: Listener | None = None
     serve_cell = "%mcp serve"
 
@@ -74,6 +79,7 @@ class Server:
         self.namespace: dict[str, Any] = self.shell.user_ns if self.shell else vars(__main__)
         self.instance = os.urandom(6).hex()
         self.path = identity.locate(self.shell, self.namespace)
+        self.folder = default_folder()
         self.options = ServeOptions()
         self.redactor: Redactor = redact
         self.registry = Registry(self.namespace)
@@ -145,8 +151,7 @@ class Server:
         if self._presence is None:
             kernel_id = identity.kernel_id(self.shell)
             self.refresh()  # before a gateway can ask
-            folder = default_folder()
-            self._presence = Presence(self.loop, self.attach, folder, self.instance, kernel_id)
+            self._presence = Presence(self.loop, self.attach, self.folder, self.instance, kernel_id)
             self._stopped = Future()
         self.refresh()
 

@@ -62,7 +62,7 @@ class Catalog:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        entries = {
+        entries: dict[str, Any] = {
             kind: [Entry(**entry | {"scopes": tuple(entry["scopes"])}) for entry in data[kind]]
             for kind in KINDS
         }

@@ -94,6 +94,11 @@ def _offer_lines(server: Server) -> list[Line]:
     for binding in list(server.registry.bindings.values()):
         if binding.problem:
             lines.append(Line("Not served", ("", binding.python_name, f": {binding.problem}"), BAD))
+    data: Any = server.providers.get("data")
+    shared = data.data.summary() if data else []
+    for number, variable in enumerate(shared):
+        note = f"  {variable['summary']}{'' if variable['on'] else ' (switched off)'}"
+        lines.append(Line("" if number else "Shares", ("", variable["name"], note)))
     if builtins := [offer.entry.name for offer in offers if offer.declared.builtin]:
         lines.append(Line("Built in", ("", ", ".join(builtins))))
     return lines or [Line("Tools", ("None yet. Add some with ", "%mcp add FUNC"))]

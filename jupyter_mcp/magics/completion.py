@@ -9,14 +9,14 @@ from IPython.core.completer import (
     SimpleMatcherResult,
     context_matcher,
 )
-from IPython.core.getipython import get_ipython
+from IPython.core.interactiveshell import InteractiveShell
 
 from jupyter_mcp.magics import WORDS
 
 _OURS = r"\s*(?:[\w., ]+=\s*)?%%?mcp(_call)?\s+"
 
 
-@context_matcher(identifier="jupyter_mcp.magics")  # type: ignore[arg-type]
+@context_matcher(identifier="jupyter_mcp.magics")  # type: ignore[untyped-decorator]
 def match_magics(context: CompletionContext) -> SimpleMatcherResult:
     line, cell = context.text_until_cursor, context.full_text
     word = re.split(r"\s", line)[-1]
@@ -42,7 +42,7 @@ def _candidates(line: str, cell: str) -> list[str]:
             return []  # Python's own names are the right ones
     from jupyter_mcp.magics.calling import complete
 
-    return complete(get_ipython(), line, cell)
+    return complete(InteractiveShell.instance(), line, cell)
 
 
 def _serve_flags() -> list[str]:

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterator
+from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
@@ -40,7 +41,7 @@ def serve(shell: InteractiveShell, line: str) -> None:
     names = _without_commas(parsed.functions)
     server.serve_cell = " ".join(["%mcp serve", *names[:10]])
     # These two are functions, so only Python can state them.
-    kept = {"redactor": server.redactor, "reporter": server.reporter}
+    kept: dict[str, Any] = {"redactor": server.redactor, "reporter": server.reporter}
     show_card(serving.serve(*names, **kept | given_options(parsed)))
 
 

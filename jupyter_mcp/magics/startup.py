@@ -3,8 +3,11 @@
 # This file is also installed as an IPython startup file, where it runs in every user's namespace.
 # So it imports nothing of ours, leaves no name behind, and has no docstring to replace theirs.
 
+if __name__ == "jupyter_mcp.magics.startup":
+    from typing import Any
 
-def prepare_for_mcp(shell):  # type: ignore[no-untyped-def]
+
+def prepare_for_mcp(shell: "Any") -> None:
     import re
 
     from IPython.core.inputtransformer2 import HelpEnd
@@ -14,7 +17,7 @@ def prepare_for_mcp(shell):  # type: ignore[no-untyped-def]
     for name in ("mcp", "mcp_tool", "mcp_call"):
         shell.magics_manager.register_lazy(name, "jupyter_mcp")
 
-    def allow_empty_body(lines):  # type: ignore[no-untyped-def]
+    def allow_empty_body(lines: list[str]) -> list[str]:
         """IPython refuses a cell magic with no body, but a tool may need no text."""
         return [*lines, "\n"] if len(lines) == 1 and lines[0].startswith("%%mcp_call ") else lines
 
@@ -22,10 +25,10 @@ def prepare_for_mcp(shell):  # type: ignore[no-untyped-def]
         """In `%mcp_call search where do penguins live?`, the mark is part of the question."""
 
         @classmethod
-        def find(cls, tokens_by_line):  # type: ignore[no-untyped-def]
+        def find(cls, tokens_by_line: "Any") -> "Any":
             ours = r"\s*(?:[\w., ]+=\s*)?%mcp(?:_call)?\s+\S"
             asking = [line for line in tokens_by_line if len(line) > 2 and line[-2].string == "?"]
-            return super().find([line for line in asking if not re.match(ours, line[-2].line)])
+            return HelpEnd.find([line for line in asking if not re.match(ours, line[-2].line)])
 
     transforms = shell.input_transformer_manager
     transforms.line_transforms.insert(0, allow_empty_body)

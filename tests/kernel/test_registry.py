@@ -1,0 +1,175 @@
+import pytest
+
+from support.hosts import RpcError, error_of, text_of
+
+FIXED = {"list_notebook_tools", "call_notebook_tool", "change_notebook", "get_notebook_result"}
+
+
+def own_tools(served):
+    return set(served.host.tools()) - FIXED
+
+
+def test_only_what_was_named_is_served_and_it_sees_live_variables(served):
+    served.kernel.run("rate = 2\ndef f(x: int): return x * rate\ndef hidden(): pass\n%mcp serve f")
+    assert own_tools(served) == {"f"}
+    assert served.json("f", x=4) == 8
+    served.kernel.run("rate = 10")
+    assert served.json("f", x=4) == 40
+    with pytest.raises(RpcError) as refused:
+        served.host.call("hidden")
+    assert refused.value.code == -32602
+
+
+def test_a_redefinition_brings_its_schema_and_keeps_its_options(served):
+    served.kernel.run("@tool(name='renamed', read_only=True)\ndef f(x: int): return x")
+    served.kernel.run("def f(word: str): return word.upper()")
+    definition = served.host.tools()["renamed"]
+    assert list(definition["inputSchema"]["properties"]) == ["word"]
+    assert definition["annotations"] == {"readOnlyHint": True}
+    assert text_of(served.host.call("renamed", word="a")) == "A"
+    served.kernel.run("%mcp serve f")
+    assert own_tools(served) == {"renamed"}
+
+
+def test_a_new_decorator_replaces_the_old_name(served):
+    served.kernel.run("@tool(name='first')\ndef f(): return 1")
+    served.kernel.run("@tool(name='second')\ndef f(): return 2")
+    assert own_tools(served) == {"second"}
+
+
+@pytest.mark.parametrize("removal", ["del f", "%reset -f", "f = 3", "%mcp remove f"])
+def test_a_withdrawn_tool_does_not_come_back_with_its_name(served, removal):
+    served.kernel.run("def f(): return 1\n%mcp add f")
+    served.kernel.run(removal)
+    assert own_tools(served) == set()
+    served.kernel.run("def f(): return 2")
+    assert own_tools(served) == set()
+
+
+def test_a_definition_that_cannot_be_served_is_explained_until_it_is_mended(served):
+    served.kernel.run("def f(): return 1\n%mcp add f")
+    served.kernel.run("def f(lock: threading.Thread): return 2")
+    assert own_tools(served) == set()
+    assert "Not served" in served.kernel.run("%mcp status").text
+    served.kernel.run("def f(): return 3")
+    assert served.json("f") == 3
+
+
+def test_tools_made_in_a_loop_each_keep_their_own_function(served):
+    cell = """
+        from functools import partial
+        for n in (1, 2, 3):
+            def f(n=n): return n
+            tool(name=f"def_{n}")(f)
+            each = partial(pow, n, 2)
+            tool(name=f"partial_{n}")(each)
+    """
+    for _ in range(2):
+        served.kernel.run(cell)
+        served.kernel.run("def each(): return 'never named'")
+        assert [served.json(f"def_{n}") for n in (1, 2, 3)] == [1, 2, 3]
+        assert [served.json(f"partial_{n}") for n in (1, 2, 3)] == [1, 4, 9]
+
+
+def test_any_callable_is_served_under_the_name_of_its_variable(served):
+    served.kernel.run("""
+        from functools import lru_cache, partial
+        class Model:
+            def __init__(self, k): self.k = k
+            def predict(self, x: int): return self.k * x
+            def __call__(self, x: int): return -x
+        model = Model(2)
+        square = partial(pow, exp=2)
+        double = lambda x: 2 * x
+        @lru_cache
+        @tool
+        def cached(x: int): return x
+        serve(double, square)
+        %mcp add model model.predict
+    """)
+    assert own_tools(served) == {"model", "model_predict", "square", "double", "cached"}
+    served.kernel.run("model = Model(5)")
+    assert served.json("model_predict", x=2) == 10
+    assert served.json("cached", x=1) == 1
+    assert served.kernel.value("cached.cache_info().misses") == 1
+
+
+def test_a_tool_that_redefines_another_takes_effect_with_no_cell_between(served):
+    served.kernel.run("""
+        def f(): return 1
+        def swap():
+            global f
+            f = lambda: 2
+        %mcp add f swap
+    """)
+    served.host.call("swap")
+    assert served.json("f") == 2
+
+
+def test_hundreds_of_decorators_in_one_cell_are_all_listed(served):
+    served.kernel.run("\n".join(f"@tool\ndef f{n}(x: int): return x + {n}" for n in range(200)))
+    assert len(own_tools(served)) == 200
+    assert served.json("f199", x=1) == 200
+
+
+def test_only_and_except_hide_and_refuse_until_the_next_serve(served):
+    served.kernel.run("def a1(): pass\ndef a2(): pass\ndef b(): pass")
+    served.kernel.run("%mcp serve a1 a2 b --only 'a*' --except a2")
+    assert own_tools(served) == {"a1"}
+    with pytest.raises(RpcError):
+        served.host.call("a2")
+    served.kernel.run("%mcp add b")
+    assert own_tools(served) == {"a1"}
+    served.kernel.run("%mcp serve")
+    assert own_tools(served) == {"a1", "a2", "b"}
+
+
+def test_a_rate_limit_refuses_with_the_time_to_wait(served):
+    served.kernel.run("@tool(rate_limit='2/hour')\ndef f(): return 1")
+    assert [served.json("f") for _ in range(2)] == [1, 1]
+    error = error_of(served.host.call("f"))
+    assert error["code"] == "RATE_LIMITED"
+    assert 0 < error["details"]["retry_after"] <= 3600
+
+
+def test_a_template_gives_typed_values_and_never_a_way_out_of_a_folder(served):
+    served.kernel.run("""
+        @resource("rows://{table}/{n}")
+        def row(table: str, n: int): return [table, n + 1]
+        @resource("files:///{+path}")
+        def file(path: str): return path
+    """)
+
+    def read(uri):
+        return served.host.request("resources/read", {"uri": uri})["contents"][0]["text"]
+
+    assert read("rows://north%20east/4") == '["north east",5]'
+    assert read("files:///a/b.txt") == "a/b.txt"
+    escapes = ["../x", "a/%2e%2e/x", "/etc/passwd", "%2Fetc", "..%5Cx", "C:%5Cx"]
+    for uri in ["rows://..%2Fx/1", "rows://%2Fetc/1", *(f"files:///{path}" for path in escapes)]:
+        with pytest.raises(RpcError, match="not found"):
+            read(uri)
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("@resource('no scheme')\ndef f(): pass", "URI with a scheme"),
+        ("@resource('a://{x}')\ndef f(): pass", "{x} in a://{x} must name a parameter"),
+        ("@resource('a://b')\ndef f(x): pass", "Nothing fills x"),
+        ("@tool(name='two words')\ndef f(): pass", "cannot name a tool"),
+        ("@tool\ndef call_notebook_tool(): pass", "one of our fixed tools"),
+        ("@tool('name')\ndef f(): pass", 'name="name"'),
+        ("@tool(executor='threads')\ndef f(): pass", 'must be "thread" or an Executor'),
+        ("@tool(rate_limit='often')\ndef f(): pass", '"30/minute"'),
+        ("serve(lambda: 1)", "has no name"),
+        ("serve(prot=1)", "prot"),
+        ("@tool(scopes=['a'])\ndef f(): pass\nserve(port=0, no_auth=True)", "f needs scopes"),
+        ("serve(port=0, no_auth=True, allow_exec=True)", "cannot go with --allow-exec"),
+    ],
+)
+def test_a_mistake_in_registering_is_one_line_with_the_fix(served, code, words):
+    cell = served.kernel.attempt(code)
+    assert cell.text.startswith("UsageError: ")
+    assert words in cell.text
+    assert "\n" not in cell.text

@@ -1,0 +1,111 @@
+import pytest
+
+from support.hosts import error_of
+
+ENDLESS = {
+    "computing": "def f():\n try:\n  mark('begun.flag')\n  while True: pass",
+    "sleeping": "def f():\n try:\n  mark('begun.flag'); time.sleep(1000)",
+    "blocking in async": "async def f():\n try:\n  mark('begun.flag'); time.sleep(1000)",
+    "awaiting": "async def f():\n try:\n  mark('begun.flag'); await asyncio.sleep(1000)",
+    "yielding": "def f():\n try:\n  yield mark('begun.flag'); time.sleep(1000)",
+}
+
+
+def begin_endless(served, kind):
+    served.kernel.run(f"kept = 1\n@tool\n{ENDLESS[kind]}\n finally: mark('ended.flag')")
+    call = served.host.begin("f")
+    served.until("begun.flag")
+    return call
+
+
+@pytest.mark.parametrize("kind", ENDLESS)
+def test_a_cancel_stops_the_function_and_lets_it_clean_up(served, kind):
+    served.host.cancel(begin_endless(served, kind))
+    served.until("ended.flag")
+    assert served.kernel.value("kept, serve().log[-1].outcome") == (1, "CANCELLED")
+
+
+@pytest.mark.parametrize("kind", ["computing", "sleeping", "blocking in async"])
+def test_the_interrupt_button_stops_the_call_that_holds_the_kernel(served, kind):
+    call = begin_endless(served, kind)
+    served.card("Interrupt stops it")
+    served.kernel.interrupt()
+    error = error_of(served.host.finish(call))
+    assert (error["code"], "interrupted" in error["message"]) == ("CANCELLED", True)
+
+
+def test_the_interrupt_button_still_stops_a_cell_and_spares_a_waiting_call(served):
+    served.kernel.run("@tool\ndef f(): return 1")
+    assert served.json("f") == 1
+    cell = served.kernel.submit("mark('begun.flag'); until('never.flag')")
+    served.until("begun.flag")
+    call = served.host.begin("f")
+    served.card("Waiting")
+    served.kernel.interrupt()
+    assert served.kernel.finish(cell).error.startswith("KeyboardInterrupt")
+    assert not served.host.finish(call).get("isError")
+
+
+def test_a_time_limit_stops_even_a_function_that_swallows_the_first_stop(served):
+    served.kernel.run("""
+        @tool(timeout=0.05)
+        def f():
+            try: time.sleep(1000)
+            except: pass
+            time.sleep(1000)
+    """)
+    assert error_of(served.host.call("f"))["code"] == "TIMEOUT"
+
+
+def test_a_thread_is_answered_for_at_once_and_told_that_it_was_cancelled(served):
+    served.kernel.run("""
+        @tool(executor="thread", timeout=0.05)
+        def f(ctx: Context):
+            until('go.flag')
+            mark(f'{ctx.cancelled}.flag')
+    """)
+    assert error_of(served.host.call("f"))["code"] == "TIMEOUT"
+    served.mark("go.flag")
+    served.until("True.flag")
+
+
+def test_a_shielded_block_ends_before_the_stop_arrives(served):
+    served.kernel.run("""
+        from jupyter_mcp.kernel.interrupts import shielded
+        steps = []
+        @tool(timeout=0.3)
+        def f(ctx: Context):
+            with shielded():
+                while not ctx.cancelled: time.sleep(0.01)
+                time.sleep(0.05)
+                steps.append("whole")
+            steps.append("after")
+    """)
+    assert error_of(served.host.call("f"))["code"] == "TIMEOUT"
+    assert served.kernel.value("steps") == ["whole"]
+
+
+def test_a_users_own_handler_of_the_stop_signal_goes_on_working(served):
+    served.kernel.run("""
+        import signal
+        heard = []
+        signal.signal(signal.SIGUSR2, lambda *_: heard.append(1))
+        @tool(timeout=0.05)
+        def f(): time.sleep(1000)
+    """)
+    assert error_of(served.host.call("f"))["code"] == "TIMEOUT"
+    assert served.kernel.value("signal.raise_signal(signal.SIGUSR2) or heard") == [1]
+
+
+def test_stop_ends_the_calls_that_wait_and_serve_starts_again(served):
+    served.kernel.run("@tool\ndef f(): return 1")
+    cell = served.kernel.submit("mark('begun.flag'); until('go.flag')\n%mcp stop")
+    served.until("begun.flag")
+    call = served.host.begin("f")
+    served.card("Waiting")
+    served.mark("go.flag")
+    assert error_of(served.host.finish(call))["code"] == "NOT_SERVING"
+    assert served.kernel.finish(cell).text.startswith("Stopped serving.")
+    assert "f" not in served.host.tools()
+    served.kernel.run("%mcp serve")
+    assert served.json("f") == 1

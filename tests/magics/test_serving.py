@@ -1,0 +1,145 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.magics import WORDS
+from jupyter_mcp.magics.parsing import split
+from support.docs import examples
+from support.hosts import error_of
+from support.programs import ROOT
+
+
+def test_the_card_says_what_is_served_and_how_to_connect(served):
+    cell = served.kernel.run('def f(x, n=3):\n "Adds up."\n%mcp serve f  # a comment')
+    for words in ("Serving analysis", "f(x, n)  Adds up.", "x has no type", "%mcp install"):
+        assert words in cell.text
+
+
+def test_the_card_follows_hosts_errors_and_stopping_and_holds_no_markup_or_secret(served):
+    served.kernel.run("""
+        def f():
+            "<img src=x onerror=alert(1)>"
+            raise ValueError("<script>alert(2)</script> password=hunter22")
+        %mcp serve f
+    """)
+    served.host.call("f")
+    card = served.card("alert(2)")
+    assert "test-host as owner" in card["text/plain"]
+    assert not re.search("<img|<script|hunter22", card["text/html"])
+    assert not re.search(
+        "<img|<script|hunter22", served.kernel.run("%mcp log").bundles[0]["text/html"]
+    )
+    served.kernel.run("%mcp stop")
+    served.card("is not serving")
+
+
+def test_mcp_tool_serves_the_public_functions_that_its_cell_defines(served):
+    served.kernel.run("""
+        %%mcp_tool
+        from os.path import join
+        def _private(): return 1
+        class Thing:
+            def method(self): pass
+        def public():
+            def inner(): pass
+            return _private()
+    """)
+    assert not {"join", "_private", "method", "inner", "thing"} & set(served.host.tools())
+    assert served.json("public") == 1
+
+
+def test_a_failing_mcp_tool_cell_fails_once_and_serves_nothing(served):
+    cell = served.kernel.attempt("%%mcp_tool\ndef f(): pass\n1 / 0")
+    assert "ZeroDivisionError" in cell.error
+    assert cell.text.count("division by zero") == 1
+    assert "f" not in served.host.tools()
+
+
+def test_each_serve_states_all_options_and_the_host_stays_connected(served):
+    served.kernel.run("def f(): raise OSError('why')\n%mcp serve f --show-errors")
+    assert "why" in error_of(served.host.call("f"))["message"]
+    served.kernel.run("%reload_ext jupyter_mcp\n%mcp add f")
+    assert "why" in error_of(served.host.call("f"))["message"]
+    served.kernel.run("%mcp serve f")
+    assert "why" not in error_of(served.host.call("f"))["message"]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("%mcp srve f", "Did you mean %mcp serve?"),
+        ("%mcp serve forcast", "Did you mean forecast?"),
+        ("%mcp serve forecast sales", "use %mcp share"),
+        ("%mcp serve forecast --port many", "invalid int value"),
+        ("%mcp serve --allow", "unrecognized arguments: --allow"),
+        ("%mcp serve --name 'open", "never closed"),
+        ("%mcp add", "required: FUNC"),
+        ("%mcp remove sales", "Nothing named sales"),
+        ("%mcp log 12", "No call 12"),
+        ("%%mcp_tool\nx = 1", "no public function"),
+    ],
+)
+def test_a_mistake_is_one_line_with_the_fix_and_serves_nothing(served, line, words):
+    served.kernel.run("sales = [1]\ndef forecast(): pass")
+    cell = served.kernel.attempt(line)
+    assert cell.error
+    assert words in cell.text
+    assert "\n" not in cell.text
+    assert "forecast" not in served.host.tools()
+
+
+def test_help_and_the_manual_name_every_word_and_option(served):
+    shown = served.kernel.run("%mcp").text
+    assert all(f"%mcp {word} " in shown for words in WORDS.values() for word in words)
+    flags = set(re.findall(r"\[(--[\w-]+)", served.kernel.run("%mcp help serve").text))
+    page = (ROOT / "docs" / "serving.md").read_text(encoding="utf-8")
+    assert flags == set(re.findall(r"^\| `(--[\w-]+)", page, re.MULTILINE))
+
+
+@pytest.mark.parametrize(
+    ("typed", "match"), [("%mcp se", "serve"), ("%mcp serve f --allow-w", "--allow-writes")]
+)
+def test_tab_completes_words_and_options(served, typed, match):
+    reply = served.kernel.client.complete(typed, reply=True, timeout=60)["content"]
+    assert [typed[: reply["cursor_start"]] + found for found in reply["matches"]] == [
+        f"{typed.rpartition(' ')[0]} {match}"
+    ]
+
+
+def test_a_question_mark_and_an_empty_body_work_from_the_very_first_cell(kernel):
+    cell = kernel.run("""
+        def echo(text: str): return f"[{text}]"
+        %mcp serve echo
+        %mcp connect self
+        r = %mcp_call echo what's up?
+        print(r.text)
+        source = '''
+        %mcp_call echo left alone?'''
+    """)
+    assert cell.text.endswith("[what's up?]\n")
+    assert kernel.value("source") == "\n%mcp_call echo left alone?"
+    assert "[]" in kernel.run("%%mcp_call self echo").text
+    assert "Docstring" in kernel.run("%mcp?").reply["payload"][0]["data"]["text/plain"]
+
+
+def test_the_examples_of_the_manual_run(served):
+    shown = [served.kernel.run(example).text for example in examples("serving.md")]
+    assert shown[1].strip() == "7.0"
+    assert served.json("total", items=["tea", "coffee"]) == 7.5
+    assert error_of(served.host.call("total", items=["jam"]))["details"] == ["jam"]
+    assert error_of(served.host.call("price", item="ORD-12"))["message"] == "KeyError: 'ORD-…'"
+    served.kernel.run("serve()")
+
+
+@given(st.lists(st.text().filter(lambda word: '"' not in word)))
+def test_quoted_words_are_read_back_exactly(words):
+    assert split(" ".join(f'"{word}"' for word in words) + " # it's a comment") == words
+
+
+def test_backslashes_and_inner_hashes_are_kept():
+    assert split(r"C:\Users\ana\new a#b k='x y'") == [r"C:\Users\ana\new", "a#b", "k=x y"]
+    with pytest.raises(UsageError, match="column 3"):
+        split("it's")
