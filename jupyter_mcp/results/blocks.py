@@ -44,9 +44,9 @@ def as_block(value: Any) -> Block | None:
 
 def is_resource(value: Any) -> bool:
     """Whether `value` is the JSON of a resource's contents."""
-    optional = {"mimeType": _is_text, "_meta": _is_object}
-    bodies = ({"text": _is_text}, {"blob": _is_base64})
-    return any(_has(value, {"uri": _is_text} | body, optional) for body in bodies)
+    optional: _Checks = {"mimeType": _is_text, "_meta": _is_object}
+    bodies: tuple[_Checks, ...] = ({"text": _is_text}, {"blob": _is_base64})
+    return any(_has(value, {"uri": _is_text, **body}, optional) for body in bodies)
 
 
 _Checks = dict[str, Callable[[Any], bool]]

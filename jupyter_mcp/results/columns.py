@@ -50,8 +50,8 @@ def label(name: Any) -> str:
 def pandas_column(name: Any, array: Any) -> Column:
     """`array` is a NumPy array, or one of pandas' own."""
     pandas, dtype = sys.modules["pandas"], array.dtype
-    if isinstance(dtype, sys.modules["numpy"].dtype):
-        heading, values = _numpy_column(array)
+    if isinstance(dtype, (numpy := sys.modules["numpy"]).dtype):
+        heading, values = _numpy_column(numpy.asarray(array))
     elif isinstance(dtype, pandas.ArrowDtype):
         return arrow_column(label(name), array.__arrow_array__())
     elif isinstance(dtype, pandas.CategoricalDtype):

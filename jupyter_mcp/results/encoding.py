@@ -54,7 +54,12 @@ def dumps(data: Any) -> str:
 
 def well_formed(text: str) -> str:
     """`text` with its lone surrogates, which UTF-8 cannot hold, spelled out."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+    try:
+        if not text.isascii():
+            text.encode()
+    except UnicodeEncodeError:
+        return text.encode(errors="backslashreplace").decode()
+    return text
 
 
 def shorten(text: str, length: int) -> str:

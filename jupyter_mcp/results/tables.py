@@ -1,7 +1,7 @@
 """One view of the frames and series of pandas, polars and Arrow, which reads only what is asked."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -98,8 +98,7 @@ def _pandas(frame: Any, height: int, indexed: bool) -> Table:
             name = unnamed if labels.name is None else labels.name
             heading, values = pandas_column(name, _array(labels))
             yield heading | {"index": True}, values
-        for name, series in part.items():
-            yield pandas_column(name, _array(series))
+        yield from map(pandas_column, part.columns.tolist(), _arrays(part))
 
     def freeze() -> Table:
         if _copies_on_write():
@@ -111,6 +110,13 @@ def _pandas(frame: Any, height: int, indexed: bool) -> Table:
     names = [name if name is None else label(name)[:50] for name in frame.columns.names[:4]]
     extras = {"column_levels": names} if any(names) else {}
     return Table(height, frame.shape[1] + levels, read, freeze, len(frame), extras)
+
+
+def _arrays(frame: Any) -> Iterable[Any]:
+    # The public way builds a Series for each column, which would be a third of a small call.
+    if hasattr(type(frame), "_iter_column_arrays"):
+        return frame._iter_column_arrays()  # type: ignore[no-any-return]
+    return (_array(series) for _, series in frame.items())
 
 
 def _array(series: Any) -> Any:
