@@ -1,0 +1,25 @@
+import pytest
+
+from support.notebooks import execute
+from support.programs import ROOT
+
+# What a cell must show, by notebook, cell id and media type.
+SHOWN = {
+    "quickstart.ipynb": [
+        ("serve", "text/plain", "revenue_chart"),
+        ("tools", "text/plain", "The best-selling products"),
+        ("frame", "text/html", "tent"),
+        ("plot", "image/png", "iVBOR"),
+        ("search", "text/html", "Torgersen"),
+        ("to-frame", "text/plain", "Krill"),
+    ]
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("notebooks/*.ipynb")))
+def test_each_notebook_runs_from_top_to_bottom_with_no_warning(home, name):
+    cells = execute(home, name)
+    outputs = [output for cell in cells.values() for output in cell.get("outputs", ())]
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    for cell, kind, part in SHOWN.get(name, ()):
+        assert any(part in output.get("data", {}).get(kind, "") for output in cells[cell].outputs)

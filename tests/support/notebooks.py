@@ -1,0 +1,27 @@
+"""Running the notebooks that ship with the project."""
+
+import shutil
+import subprocess
+import sys
+
+import nbformat
+
+from support.homes import environment
+from support.programs import ROOT
+
+
+def execute(home, name, python=sys.executable):
+    """Run a copy of a notebook to its end in that Python's kernel, and give its cells by id."""
+    folder = shutil.copytree(ROOT / "notebooks", home / "notebooks")
+    script = "from nbclient.cli import main; main()"
+    done = subprocess.run(
+        [python, "-c", script, "--inplace", name],
+        cwd=folder,
+        env=environment(home, JPY_SESSION_NAME=str(folder / name)),
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    return {cell.id: cell for cell in nbformat.read(folder / name, 4).cells}
