@@ -1,0 +1,149 @@
+"""Runs the statements of a plan on copies, noting each table that they read or write."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic
+
+import duckdb
+
+from jupyter_mcp.data.changes import exactness
+from jupyter_mcp.data.changes.drafts import NARROW_IT, Draft, Original
+from jupyter_mcp.data.changes.outcome import scratch
+from jupyter_mcp.data.changes.statements import Write, as_write, unsupported
+from jupyter_mcp.data.changes.store import Store, V
+from jupyter_mcp.data.engine import Session
+from jupyter_mcp.data.limits import MIB
+from jupyter_mcp.data.names import find, no_such_table, quote
+from jupyter_mcp.data.rows import Bounds
+from jupyter_mcp.data.sources import mentioned, missing_table, read
+from jupyter_mcp.data.tokens import Statement, parse
+from jupyter_mcp.errors import ToolError
+
+_SELECTED = Bounds(rows=20, characters=5000)
+
+
+class Rehearsal(Generic[V]):
+    """
+    Attributes:
+        before: The frozen tables that were read or written; None for a name that had to be free.
+        drafts: The tables that were written and still exist, by the names that they have now.
+        originals: The store's tables that were written, by the names that they had.
+        results: The answer to each SELECT.
+    """
+
+    def __init__(self, store: Store[V], session: Session) -> None:
+        self.store = store
+        self.session = session
+        self.cursor = session.cursor
+        self.limits = store.engine.limits
+        self.tables = store.tables()
+        self.before: dict[str, V | None] = {}
+        self.drafts: dict[str, Draft] = {}
+        self.originals: dict[str, Original] = {}
+        self.results: list[dict[str, Any]] = []
+        self._dropped_rows = 0
+        session.use_scratch()
+
+    def run(self, sql: str) -> None:
+        statements = parse(self.cursor, sql, self.limits)
+        writes = [as_write(statement) for statement in statements]
+        self.limits.check("max_writes", sum(write is not None for write in writes))
+        if not any(writes):
+            raise unsupported("This SQL changes nothing. Use query to read.")
+        mentioned([token for statement in statements for token in statement.tokens], self.tables)
+        for statement, write in zip(statements, writes, strict=True):
+            self._with_tables(statement, write)
+            changed = sum(draft.changed_rows() for draft in self.drafts.values())
+            self.limits.check("max_changed_rows", changed + self._dropped_rows, NARROW_IT)
+
+    def create(self, name: str, fill: Callable[[], object], notes: Sequence[str] = ()) -> None:
+        """Let `fill` make the table `name`."""
+        self._claim(name)
+        fill()
+        self.drafts[name] = Draft(self.cursor, self.limits, name, notes=notes)
+
+    def _with_tables(self, statement: Statement, write: Write | None) -> None:
+        """Hand the engine each table as it asks for it, which tells exactly what the plan reads."""
+        while True:
+            try:
+                if write:
+                    self._write(write)
+                else:
+                    self.results.append(read(self.cursor, statement, _SELECTED).to_json())
+                return
+            except duckdb.InvalidInputException as error:
+                raise exactness.refusal(error) or error from None
+            except duckdb.CatalogException as error:
+                if (wanted := missing_table(error)) is None:
+                    raise
+                name = find(wanted, self.tables)
+                if name is None or name in self.before:
+                    raise no_such_table(wanted, self._names()) from None
+                self._attach(name)
+
+    def _names(self) -> list[str]:
+        return [*(name for name in self.tables if name not in self.originals), *self.drafts]
+
+    def _attach(self, name: str) -> None:
+        needed = sum(table.size for table in (*self.before.values(), self.tables[name]) if table)
+        self.limits.check("max_recovery_mb", needed / MIB, f"A plan keeps a copy of {name}.")
+        frozen = self.before[name] = self.store.freeze(self.tables[name])
+        self.store.attach(self.session, name, frozen)
+
+    def _write(self, write: Write) -> None:
+        sql = write.statement.sql
+        name = find(write.table, self._names())
+        optional = write.statement.tokens[write.place - 1].word == "EXISTS"
+        if write.verb == "CREATE":
+            if name is None or not optional:
+                self.create(write.table, lambda: self.cursor.execute(sql))
+            return
+        if name is None:
+            if optional:
+                return
+            raise no_such_table(write.table, self._names())
+        draft = self.drafts.get(name) or self._copy(name)
+        if write.verb == "DROP":
+            self._dropped_rows += draft.count() + draft.deleted if draft.original else 0
+            self.cursor.execute(sql)
+            del self.drafts[name]
+        elif write.verb == "ALTER" and [t.word for t in write.rest[:2]] == ["RENAME", "TO"]:
+            self._claim(write.rest[2].name)
+            self.cursor.execute(sql)
+            draft.name = write.rest[2].name
+            self.drafts[draft.name] = self.drafts.pop(name)
+        else:
+            edits = {"ALTER": draft.alter, "INSERT": draft.insert, "UPDATE": draft.update}
+            edits.get(write.verb, draft.delete)(write)
+
+    def _claim(self, name: str) -> None:
+        if twin := find(name, self._names()):
+            reason: str | None = f"there is a table {twin}"
+        else:
+            reason = None if name in self.originals else self.store.why_not_free(name)
+        if reason:
+            raise ToolError(
+                f"A table cannot be named {quote(name)}: {reason}. Choose another name.",
+                "NAME_TAKEN",
+            )
+        self.before.setdefault(name, None)
+
+    def _copy(self, name: str) -> Draft:
+        if name not in self.before:
+            self._attach(name)
+        view = f"temp.main.{quote(name)}"
+        relation = self.cursor.sql(f"FROM {view}")
+        # An ENUM would refuse a new category, and a column of nothing but nulls any value.
+        columns = ", ".join(
+            f"{column}{'::VARCHAR' if kind.id in ('enum', 'null') else ''} AS {column}"
+            for column, kind in zip(map(quote, relation.columns), relation.types, strict=True)
+        )
+        self.cursor.execute(f"CREATE TABLE {scratch(name)} AS SELECT {columns} FROM {view}")
+        self.cursor.execute(f"DROP VIEW {view}")
+        past = self.session.another_cursor()
+        past.begin()
+        rows = past.execute(f"SELECT count(*) FROM {scratch(name)}").fetchall()[0][0]
+        draft = self.drafts[name] = Draft(self.cursor, self.limits, name)
+        types = {column: str(kind) for column, kind in draft.types().items()}
+        draft.original = self.originals[name] = Original(past, name, rows, types)
+        draft.sources = {column: place for place, column in enumerate(types)}
+        return draft

@@ -1,0 +1,101 @@
+"""Finds what a writing statement does, and to which table.
+
+This is bookkeeping, and not a guard: a statement can only ever reach the copies in the engine.
+"""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+from jupyter_mcp.data.tokens import Statement, Token
+from jupyter_mcp.errors import ToolError
+
+_OPENINGS = re.compile(
+    r"(?:INSERT INTO|UPDATE|DELETE FROM|TRUNCATE(?: TABLE)?|(?:ALTER|DROP) TABLE(?: IF EXISTS)?"
+    r"|CREATE(?: OR REPLACE)? TABLE(?: IF NOT EXISTS)?) "
+)
+_VERBS = ("INSERT", "UPDATE", "DELETE", "TRUNCATE", "ALTER", "CREATE", "DROP", "MERGE", "COPY")
+_KINDS = ("INSERT", "UPDATE", "DELETE", "ALTER", "CREATE", "DROP", "MULTI")
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """`column = value` in an UPDATE; the value's tokens run from `start` up to `stop`."""
+
+    column: str
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Write:
+    """A writing statement, whose table is named by the token at `place`."""
+
+    statement: Statement
+    verb: str
+    place: int
+
+    @property
+    def table(self) -> str:
+        return self.statement.tokens[self.place].name
+
+    @property
+    def rest(self) -> list[Token]:
+        """The tokens after the table's name."""
+        return list(self.statement.tokens[self.place + 1 :])
+
+    def find(self, word: str) -> int | None:
+        """The place of a keyword after the table's name, outside all brackets."""
+        places = enumerate(self.rest, self.place + 1)
+        return next((at for at, token in places if (token.word, token.depth) == (word, 0)), None)
+
+    def assignments(self) -> list[Assignment]:
+        tokens = self.statement.tokens
+        edges = [self.find("SET") or 0]
+        for at in range(edges[0] + 1, len(tokens)):
+            word = "" if tokens[at].depth else tokens[at].word
+            if word == "WHERE" or (word == "FROM" and tokens[at - 1].word != "DISTINCT"):
+                edges.append(at)
+                break
+            if word == ",":
+                edges.append(at)
+        else:
+            edges.append(len(tokens))
+        spans = list(pairwise(edges))
+        if any(stop - start < 4 or tokens[start + 2].word != "=" for start, stop in spans):
+            raise unsupported("Write an UPDATE as SET a = …, b = …, with one column each.")
+        return [Assignment(tokens[start + 1].name, start + 3, stop) for start, stop in spans]
+
+
+def unsupported(advice: str) -> ToolError:
+    return ToolError(advice, "UNSUPPORTED_SQL")
+
+
+def as_write(statement: Statement) -> Write | None:
+    """What `statement` writes; None for a query."""
+    words = [token.word for token in statement.tokens]
+    for before, bracket, word in zip(words, words[1:], words[2:], strict=False):
+        if before in ("AS", "MATERIALIZED") and bracket == "(" and word in _VERBS:
+            raise unsupported(f"Make the {word} a statement of its own, not a part of a WITH.")
+    if statement.is_query and statement.kind == "SELECT":
+        return None
+    verbs = (at for at, t in enumerate(statement.tokens) if t.word in _VERBS and not t.depth)
+    start = next(verbs, None)
+    if start is None and statement.is_query:
+        return None
+    opening = start is not None and _OPENINGS.match(" ".join(words[start : start + 8]))
+    if start is None or not opening or statement.kind not in _KINDS:
+        raise unsupported(
+            "A plan is made of INSERT INTO, UPDATE, DELETE FROM, ALTER TABLE, CREATE TABLE, "
+            f"DROP TABLE and SELECT, and this is none of them: {statement.text(0)[:80]}"
+        )
+    write = Write(statement, words[start], start + opening[0].count(" "))
+    if write.rest and write.rest[0].word == ".":
+        raise unsupported("Name the table alone, with no schema, and choose with `database`.")
+    if write.find("RETURNING"):
+        raise unsupported("Leave RETURNING out, and add a SELECT to the plan instead.")
+    if write.verb == "ALTER" and write.find(","):
+        raise unsupported("Give each ALTER TABLE one action.")
+    if write.verb == "UPDATE" and ("COLUMNS", "(") in pairwise(words):
+        raise unsupported("Name the columns in an UPDATE, in place of COLUMNS(…).")
+    return write

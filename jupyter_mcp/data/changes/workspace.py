@@ -1,0 +1,287 @@
+"""Plans and the ledger, for any store.
+
+A plan holds the finished tables, so applying it runs no SQL: it checks that the store still holds
+what the plan started from, and gives the names their new tables. Undo does the same the other way.
+Only one thread at a time may call what changes anything.
+"""
+
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, Generic
+
+from jupyter_mcp.data.changes import reports
+from jupyter_mcp.data.changes.rehearsal import Rehearsal
+from jupyter_mcp.data.changes.reports import Report
+from jupyter_mcp.data.changes.store import Change, Plan, Record, Store, V
+from jupyter_mcp.data.engine import Session
+from jupyter_mcp.data.limits import MIB
+from jupyter_mcp.data.names import find
+from jupyter_mcp.data.rows import json_length
+from jupyter_mcp.errors import ToolError
+
+
+class Workspace(Generic[V]):
+    def __init__(self, name: str, store: Store[V]) -> None:
+        self.name = name
+        self.store = store
+
+    def preview(self, sql: str, max_report: float = float("inf")) -> Report:
+        plan_id = _new_id("plan")
+        return self.propose(plan_id, "sql", sql, lambda rehearsal: rehearsal.run(sql), max_report)
+
+    def propose(
+        self,
+        plan_id: str,
+        kind: str,
+        summary: str,
+        act: Callable[[Rehearsal[V]], object],
+        max_report: float = float("inf"),
+    ) -> Report:
+        """Store as a plan what `act` does to copies of the tables, and give its report."""
+
+        def work(session: Session) -> Plan[V]:
+            rehearsal = Rehearsal(self.store, session)
+            act(rehearsal)
+            after, tables = self._stage(rehearsal)
+            report = {"plan_id": plan_id, "database": self.name, "tables": tables}
+            report["sql" if kind == "sql" else "summary"] = summary
+            if rehearsal.results:
+                report["results"] = rehearsal.results
+            return Plan(plan_id, kind, summary, report, rehearsal.before, after)
+
+        plan = self.store.engine.run(work)
+        if json_length(plan.report) > max_report:
+            raise ToolError(
+                f"The report would not fit in a result of {max_report:,} characters, so no plan "
+                "was stored. Split the change; or the notebook's user can raise --max-result.",
+                "LIMIT_EXCEEDED",
+            )
+        limits, record = self.store.engine.limits, self.store.record
+        advice = "A plan keeps its tables as they were and as they will be."
+        limits.check("max_recovery_mb", _megabytes(Record((plan,))), advice)
+        self._commit(replace(record, plans=(*self._plans_but(plan.id), plan)))
+        return plan.report
+
+    def _stage(self, rehearsal: Rehearsal[V]) -> tuple[dict[str, V | None], list[Report]]:
+        after: dict[str, V | None] = dict.fromkeys(rehearsal.originals)
+        dropped = dict(rehearsal.originals)
+        read = [table for table in rehearsal.before.values() if table]
+        tables = []
+        for name, draft in rehearsal.drafts.items():
+            outcome = draft.outcome()
+            origin = None if outcome.origin is None else rehearsal.before[outcome.origin]
+            after[name] = self.store.stage(rehearsal.session, outcome, origin, read)
+            tables.append(reports.table_report(draft, outcome))
+            dropped.pop(outcome.origin or "", None)
+        return after, [*map(reports.dropped_report, dropped.values()), *tables]
+
+    def discard(self, plan_id: str) -> None:
+        self._commit(replace(self.store.record, plans=self._plans_but(plan_id)))
+
+    def _plans_but(self, plan_id: str) -> tuple[Plan[V], ...]:
+        return tuple(plan for plan in self.store.record.plans if plan.id != plan_id)
+
+    def knows(self, key: str) -> bool:
+        """Whether this is the id of one of our plans or changes."""
+        record = self.store.record
+        in_ledger = any(key in (change.id, change.plan_id) for change in record.changes)
+        return in_ledger or any(plan.id == key for plan in record.plans)
+
+    def plan(self, plan_id: str) -> Plan[V]:
+        record = self.store.record
+        for plan in (*record.plans, *(change.plan for change in record.changes)):
+            if plan and plan.id == plan_id:
+                return plan
+        raise ToolError(f"There is no plan {plan_id}, or no longer. Preview it again.", "NOT_FOUND")
+
+    def check_apply(self, plan_id: str) -> Report | None:
+        """Raise unless the plan can be applied. If it has been, give the first receipt."""
+        for change in self.store.record.changes:
+            if change.plan_id == plan_id:
+                again = "Preview it again." if change.kind == "sql" else "Use another table name."
+                if change.plan is None or change.undone_at:
+                    fate = "has been undone" if change.undone_at else "is no longer kept"
+                    raise _stale(f"This was done as {change.id}, which {fate}. {again}")
+                self._require(change.plan.after, f"this was done as {change.id}. {again}")
+                return self._receipt(change, change.plan)
+        self._require(self.plan(plan_id).before, "the preview. Preview it again.")
+        return None
+
+    def apply(self, plan_id: str, caller: str) -> Report:
+        if receipt := self.check_apply(plan_id):
+            return receipt
+        return self._enter(self.plan(plan_id), caller)
+
+    def _enter(self, plan: Plan[V], caller: str) -> Report:
+        plan = replace(plan, before={name: plan.before[name] for name in plan.after})
+        tables = [reports.without_samples(table) for table in plan.report["tables"]]
+        change_id = _new_id("change")
+        change = Change(change_id, plan.id, plan.kind, plan.summary, _now(), caller, tables, plan)
+        changes = (*self.store.record.changes, change)
+        self._commit(Record(self._plans_but(plan.id), changes), plan.after)
+        return self._receipt(change, plan)
+
+    def put(self, name: str, table: V, caller: str) -> None:
+        """Give a name a whole frozen table, as a change of its own that is past all limits."""
+        tables = self.store.tables()
+        name = find(name, tables) or name
+        old = tables.get(name)
+        report = reports.replaced_report(name, old.rows if old else None, table.rows)
+        plan_id, summary = _new_id("plan"), f"put of {name}"
+        before = {name: old and self.store.freeze(old)}
+        details = {
+            "plan_id": plan_id,
+            "database": self.name,
+            "tables": [report],
+            "summary": summary,
+        }
+        self._enter(Plan(plan_id, "put", summary, details, before, {name: table}), caller)
+
+    def _receipt(self, change: Change[V], plan: Plan[V]) -> Report:
+        return {"change_id": change.id, "time": change.time} | plan.report
+
+    def latest(self) -> Change[V] | None:
+        """The newest change that has not been undone."""
+        return next((c for c in reversed(self.store.record.changes) if not c.undone_at), None)
+
+    def change(self, change_id: str) -> tuple[Change[V], Plan[V]]:
+        """A change, and its recovery point."""
+        change = next((c for c in self.store.record.changes if c.id == change_id), None)
+        if change is None:
+            raise ToolError(f"There is no change {change_id} in the history.", "NOT_FOUND")
+        if change.plan is None:
+            raise ToolError(f"The recovery point of {change_id} is no longer kept.", "EXPIRED")
+        return change, change.plan
+
+    def check_undo(self, change_id: str) -> Report | None:
+        """Raise unless the change can be undone. If it has been, give the first receipt."""
+        change, plan = self.change(change_id)
+        if change.undone_at:
+            self._require(plan.before, f"{change_id} was undone.")
+            return self._undo_receipt(change, plan)
+        if (latest := self.latest()) and latest is not change:
+            raise _stale(f"{latest.id} came later. Undo that first.")
+        self._require(plan.after, f"{change_id}, and an undo would discard that work.")
+        return None
+
+    def undo(self, change_id: str, caller: str) -> Report:
+        if receipt := self.check_undo(change_id):
+            return receipt
+        change, plan = self.change(change_id)
+        undone = replace(change, undone_at=_now(), undone_by=caller)
+        record = self.store.record
+        changes = tuple(undone if other is change else other for other in record.changes)
+        self._commit(replace(record, changes=changes), plan.before)
+        return self._undo_receipt(undone, plan)
+
+    def _undo_receipt(self, change: Change[V], plan: Plan[V]) -> Report:
+        tables = [
+            {"table": name, "action": "restored", "rows": table.rows}
+            if table
+            else {"table": name, "action": "removed"}
+            for name, table in plan.before.items()
+        ]
+        when = change.undone_at
+        return {"change_id": change.id, "database": self.name, "undone_at": when, "tables": tables}
+
+    def _require(self, tables: Mapping[str, V | None], since: str) -> None:
+        for name, table in tables.items():
+            if not self.store.holds(name, table):
+                raise _stale(f"{name} has {'changed' if table else 'been taken'} since {since}")
+
+    def history(self) -> list[Report]:
+        """The ledger, newest first. It touches no table, so any thread may ask at any time."""
+        entries, reachable = [], True
+        for change in reversed(self.store.record.changes):
+            reachable &= bool(change.undone_at or change.plan)
+            entry: dict[str, Any] = {
+                "change_id": change.id,
+                "database": self.name,
+                "time": change.time,
+                "caller": change.caller,
+                "kind": change.kind,
+                "summary": change.summary,
+                "tables": change.tables,
+                "undoable": reachable and not change.undone_at,
+            }
+            if change.undone_at:
+                entry.update(undone_at=change.undone_at, undone_by=change.undone_by)
+            entries.append(entry)
+        return entries
+
+    def diff(self, change_id: str) -> Report:
+        """Compare the tables that this change, or a later one, wrote with what they were."""
+        change, _ = self.change(change_id)
+        changes = self.store.record.changes
+        start = next(place for place, other in enumerate(changes) if other is change)
+        then: dict[str, V | None] = {}
+        for later in reversed(changes[start:]):
+            then |= later.plan.before if later.plan else {}
+        now = self.store.tables()
+
+        def work(session: Session) -> list[Report]:
+            def view(name: str, table: V | None) -> str | None:
+                if table is None:
+                    return None
+                self.store.attach(session, name, table)
+                return name
+
+            return [
+                reports.difference(
+                    session.cursor, name, view(f"then {n}", old), view(f"now {n}", now.get(name))
+                )
+                for n, (name, old) in enumerate(sorted(then.items()))
+                if old or name in now
+            ]
+
+        return {
+            "change_id": change_id,
+            "database": self.name,
+            "tables": self.store.engine.run(work),
+        }
+
+    def forget(self, name: str) -> None:
+        """Drop each plan and recovery point that holds the table `name`."""
+        record = self.store.record
+        plans = tuple(plan for plan in record.plans if name not in plan.before)
+        changes = (
+            replace(change, plan=None) if change.plan and name in change.plan.before else change
+            for change in record.changes
+        )
+        self._commit(Record(plans, tuple(changes)))
+
+    def _commit(self, record: Record[V], tables: Mapping[str, V | None] = {}) -> None:
+        """Commit, after making room: old plans go first, and then old recovery points."""
+        limits = self.store.engine.limits
+        plans, changes = record.plans[-limits.max_plans :], [*record.changes[-limits.max_history :]]
+        points = [place for place, change in enumerate(changes) if change.plan]
+        spare_plans = 0 if tables else 1  # the newest plan is the one that is being stored
+        while True:
+            record = Record(plans, tuple(changes))
+            too_big = _megabytes(record) > limits.max_recovery_mb
+            if too_big and len(plans) > spare_plans:
+                plans = plans[1:]
+            elif len(points) > (1 if too_big else limits.max_recovery_points):
+                oldest = points.pop(0)
+                changes[oldest] = replace(changes[oldest], plan=None)
+            else:
+                break
+        self.store.commit(record, tables)
+
+
+def _stale(message: str) -> ToolError:
+    return ToolError(message, "STALE_PLAN")
+
+
+def _megabytes(record: Record[V]) -> float:
+    return sum(table.size for table in record.kept_tables()) / MIB
+
+
+def _new_id(kind: str) -> str:
+    return f"{kind}_{secrets.token_hex(6)}"
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")

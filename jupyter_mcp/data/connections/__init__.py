@@ -1,0 +1,1 @@
+"""The connections that the user shares, always reached through connections of our own."""

@@ -1,0 +1,99 @@
+"""A shared DuckDB connection.
+
+On it, even a query that only reads could open files and unshared frames. So its tables are
+streamed into our engine, from cursors of our own, which see only what is committed.
+"""
+
+from collections.abc import Mapping
+
+import duckdb
+from duckdb import DuckDBPyConnection as Cursor
+
+from jupyter_mcp.data.connections.connection import Connection, Writer
+from jupyter_mcp.data.engine import Session
+from jupyter_mcp.data.limits import Limits
+from jupyter_mcp.data.names import column_names, quote
+from jupyter_mcp.data.rows import Bounds, Rows, fetch
+from jupyter_mcp.data.sources import Source, stream_table
+from jupyter_mcp.data.tokens import parse
+
+_TABLES = """
+    SELECT database_name, schema_name, table_name, database_name = current_database()
+    FROM duckdb_tables() WHERE NOT temporary AND NOT internal
+    ORDER BY database_name <> current_database(), schema_name <> 'main', 1, 2, 3
+"""
+
+
+class DuckDBConnection(Connection, Source[str]):
+    """Its tables outside the main schema are `SCHEMA_TABLE`. Attached databases are not shared."""
+
+    checkpoint_sql = "CHECKPOINT"
+
+    def _cursor(self) -> Cursor:
+        try:
+            cursor: Cursor = self.value.cursor()
+        except duckdb.ConnectionException:
+            raise self.closed() from None
+        return cursor
+
+    def tables(self) -> Mapping[str, str]:
+        with self._cursor() as cursor:
+            found = [path for *path, is_own in cursor.execute(_TABLES).fetchall() if is_own]
+        labels = (table if schema == "main" else (schema, table) for _, schema, table in found)
+        paths = (".".join(map(quote, path)) for path in found)
+        return dict(zip(column_names(labels), paths, strict=True))
+
+    def row_counts(self) -> dict[str, int]:
+        with self._cursor() as cursor:
+            return {name: len(cursor.sql(f"FROM {path}")) for name, path in self.tables().items()}
+
+    def attach(self, session: Session, name: str, table: str) -> None:
+        stream_table(
+            lambda: session.another_cursor(self.value), f"FROM {table}", session.cursor, name
+        )
+
+    def user_in_transaction(self) -> bool:
+        try:
+            return _in_transaction(self.value)
+        except duckdb.ConnectionException:
+            raise self.closed() from None
+
+    def writer(self) -> Writer:
+        return _Writer(self._cursor(), self.engine.limits)
+
+
+def _in_transaction(connection: Cursor) -> bool:
+    """DuckDB has no flag for it. But outside a transaction, each statement gets one of its own."""
+    try:
+        first, second = (connection.sql("SELECT txid_current()").fetchall() for _ in range(2))
+    except duckdb.TransactionException:  # it is open, and an error has spoilt it
+        return True
+    return first == second
+
+
+class _Writer:
+    def __init__(self, cursor: Cursor, limits: Limits) -> None:
+        self._cursor = cursor
+        self._limits = limits
+
+    def run(self, sql: str, bounds: Bounds) -> Rows:
+        *earlier, last = parse(self._cursor, sql, self._limits)
+        for statement in earlier:
+            self._cursor.execute(statement.sql)
+        if last.kind == "SELECT":
+            return fetch(self._cursor.sql(last.sql), bounds)
+        columns = self._cursor.execute(last.sql).description
+        records = iter(self._cursor.fetchone, None)
+        return Rows([c[0] for c in columns], [str(c[1]) for c in columns], *bounds.take(records))
+
+    def interrupt(self) -> None:
+        self._cursor.interrupt()
+
+    def in_transaction(self) -> bool:
+        return _in_transaction(self._cursor)
+
+    def publish(self) -> None:
+        pass  # a cursor shares the database
+
+    def close(self) -> None:
+        self._cursor.close()

@@ -1,0 +1,216 @@
+"""A shared `sqlite3` connection.
+
+SQL runs on a connection of our own: to the same file or, for a database in memory, to a copy.
+"""
+
+import os
+import re
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jupyter_mcp.data.connections.connection import Connection, Writer
+from jupyter_mcp.data.limits import Limits
+from jupyter_mcp.data.names import quote
+from jupyter_mcp.data.rows import Bounds, Rows
+from jupyter_mcp.data.sources import read_only_refusal
+from jupyter_mcp.data.tokens import check_sql
+from jupyter_mcp.errors import ToolError
+
+_READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_RECURSIVE)
+_TABLES = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') ORDER BY name"
+_TYPES = {int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
+_PIECE = re.compile(r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?(?:\*/|\Z)|;""", re.S)
+
+
+class SQLiteConnection(Connection):
+    dialect = "SQLite"
+    checkpoint_sql = "PRAGMA wal_checkpoint(TRUNCATE)"
+
+    def _ask(self, pragma: str) -> Any:
+        """The first row of a pragma that only reads, whatever factories the user has set."""
+        try:
+            with closing(sqlite3.Cursor(self.value)) as cursor:
+                return cursor.execute(f"PRAGMA {pragma}").fetchone()
+        except sqlite3.ProgrammingError:
+            raise self.closed() from None
+
+    @property
+    def _file(self) -> str:
+        return os.fsdecode(self._ask("database_list")[2])
+
+    def _own(self, mode: str) -> sqlite3.Connection:
+        connect = partial(sqlite3.connect, check_same_thread=False, isolation_level=None)
+        with _explained():
+            if file := self._file:
+                return connect(f"{Path(file).as_uri()}?mode={mode}", uri=True)
+            self.require_no_transaction()  # the copy would show what is not committed
+            copy = connect(":memory:")
+            self.value.backup(copy)
+            return copy
+
+    @contextmanager
+    def _reader(self) -> Iterator[sqlite3.Connection]:
+        with closing(self._own("ro")) as own, _explained():
+            own.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, min(self.engine.memory // 4, 10**9))
+            own.setlimit(sqlite3.SQLITE_LIMIT_ATTACHED, 0)
+            own.execute("PRAGMA temp_store = MEMORY")
+            own.execute("PRAGMA query_only = true")
+            yield own
+
+    def table_names(self) -> Sequence[str]:
+        with self._reader() as own:
+            return _table_names(own)
+
+    def row_counts(self) -> dict[str, int]:
+        def count(name: str) -> int | None:
+            try:
+                return int(own.execute(f"SELECT count(*) FROM {quote(name)}").fetchone()[0])
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
+                    raise
+                return None  # it needs a function or a module that only the user's connection has
+
+        with self._reader() as own:
+            counts = self.engine.stoppably(
+                lambda: {name: count(name) for name in _table_names(own)}, own.interrupt
+            )
+        return {name: rows for name, rows in counts.items() if rows is not None}
+
+    def select(self, sql: str, bounds: Bounds) -> Rows:
+        check_sql(sql, self.engine.limits)
+        statement, *others = _statements(sql, self.engine.limits)
+        if others:
+            raise read_only_refusal()
+        with self._reader() as own:
+            _connect_virtual_tables(own)
+            own.set_authorizer(_only_reading)
+            return self.engine.stoppably(
+                lambda: _rows(own.execute(statement), bounds), own.interrupt
+            )
+
+    def head(self, table: str, bounds: Bounds) -> Rows:
+        found = super().head(table, bounds)
+        with self._reader() as own:
+            declared = dict(own.execute("SELECT name, type FROM pragma_table_xinfo(?)", [table]))
+        types = [declared.get(name) or "ANY" for name in found.names]
+        return Rows(found.names, types, found.rows, found.truncated)
+
+    def user_in_transaction(self) -> bool:
+        self._ask("schema_version")  # which fails if it is closed
+        return bool(self.value.in_transaction)
+
+    def version(self) -> tuple[int, int]:
+        """What differs after any write through the user's connection."""
+        return self._ask("schema_version")[0], self.value.total_changes
+
+    def writer(self) -> Writer:
+        own = self._own("rw")
+        for setting in ("foreign_keys", "recursive_triggers", "query_only"):
+            own.execute(f"PRAGMA {setting} = {self._ask(setting)[0]}")
+        return _Writer(self, own, in_memory=not self._file)
+
+
+class _Writer:
+    def __init__(self, user: SQLiteConnection, own: sqlite3.Connection, in_memory: bool) -> None:
+        self._user = user
+        self._own = own
+        self._copied = user.version() if in_memory else None
+
+    def run(self, sql: str, bounds: Bounds) -> Rows:
+        with _explained():
+            for statement in _statements(sql, self._user.engine.limits):
+                with closing(self._own.execute(statement)) as cursor:
+                    rows = _rows(cursor, bounds)
+                    if not cursor.description and cursor.rowcount >= 0:
+                        rows = Rows(["Count"], ["INTEGER"], [[cursor.rowcount]], False)
+        return rows
+
+    def interrupt(self) -> None:
+        self._own.interrupt()
+
+    def in_transaction(self) -> bool:
+        return self._own.in_transaction
+
+    def publish(self) -> None:
+        if self._copied is None:
+            return
+        self._own.rollback()
+        if self._user.version() != self._copied:
+            raise ToolError(
+                f"The notebook changed {self._user.name} during the transaction, so nothing of "
+                "the transaction was kept.",
+                "CONFLICT",
+            )
+        with _explained():
+            self._own.backup(self._user.value)
+
+    def close(self) -> None:
+        self._own.close()
+
+
+def _only_reading(action: int, first: str | None, second: str | None, *_: object) -> int:
+    harmless = action == sqlite3.SQLITE_FUNCTION and second not in (
+        "load_extension",
+        "fts3_tokenizer",
+    )
+    # A full-text table asks for this one itself, on each read.
+    harmless |= (action, first, second) == (sqlite3.SQLITE_PRAGMA, "data_version", None)
+    return sqlite3.SQLITE_OK if harmless or action in _READING else sqlite3.SQLITE_DENY
+
+
+def _connect_virtual_tables(own: sqlite3.Connection) -> None:
+    """On its first use a virtual table declares itself, which to an authorizer is a write."""
+    virtual = "SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL%'"
+    for name in ["json_each", "json_tree", *(name for (name,) in own.execute(virtual))]:
+        with suppress(sqlite3.OperationalError):  # a query that needs it will say so
+            own.execute(f"SELECT * FROM {quote(name)} LIMIT 0")
+
+
+def _table_names(own: sqlite3.Connection) -> list[str]:
+    return [name for (name,) in own.execute(_TABLES) if not name.startswith("sqlite_")]
+
+
+def _statements(sql: str, limits: Limits) -> list[str]:
+    """Split at the semicolons that SQLite says end a statement, as those in a trigger do not."""
+    statements, start = [], 0
+    ends = [piece.end() for piece in _PIECE.finditer(sql) if piece[0] == ";"]
+    limits.check("max_statements", len(ends) / 16)  # each is looked at from its statement's start
+    for end in ends:
+        if sqlite3.complete_statement(sql[start:end]):
+            statements.append(sql[start:end])
+            start = end
+    statements = [text for text in (*statements, sql[start:]) if _PIECE.sub("", text).strip()]
+    limits.check("max_statements", len(statements))
+    if not statements:
+        raise ToolError("The SQL has no statement.", "SQL_ERROR")
+    return statements
+
+
+def _rows(cursor: sqlite3.Cursor, bounds: Bounds) -> Rows:
+    """In SQLite a value has a type and a column of an answer has none, so we go by its values."""
+    names = [column[0] for column in cursor.description or ()]
+    kinds: list[set[str]] = [set() for _ in names]
+
+    def records() -> Iterator[Sequence[Any]]:
+        for record in cursor:
+            for seen, value in zip(kinds, record, strict=True):
+                if value is not None:
+                    seen.add(_TYPES[type(value)])
+            yield record
+
+    rows, truncated = bounds.take(records())
+    return Rows(names, [seen.pop() if len(seen) == 1 else "ANY" for seen in kinds], rows, truncated)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        if "authoriz" in str(error):
+            raise read_only_refusal() from None
+        raise ToolError(f"SQLite: {error}.", "SQL_ERROR") from None

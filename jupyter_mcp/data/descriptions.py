@@ -1,0 +1,87 @@
+"""Short descriptions of variables, made without running any code of theirs.
+
+Even `repr` or `len` can start a download or a computation, so only plain data is looked into.
+"""
+
+import dataclasses
+import datetime
+import decimal
+import pathlib
+import sys
+from itertools import islice
+from typing import Any
+
+from jupyter_mcp.data.frames.frame import as_frame
+from jupyter_mcp.redaction import REDACTED, is_secret_name, scrub
+from jupyter_mcp.results.encoding import shorten, well_formed
+
+_ITEMS = 10
+_LENGTH = 500
+_SCALARS = (
+    *(type(None), bool, float, complex, range, decimal.Decimal),
+    *(datetime.date, datetime.datetime, datetime.time, datetime.timedelta),
+    *(pathlib.PosixPath, pathlib.WindowsPath),
+)
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
+
+
+def type_name(value: object) -> str:
+    kind = type(value)
+    package = str(kind.__module__).partition(".")[0].lstrip("_")
+    return kind.__name__ if package in ("builtins", "main__") else f"{package}.{kind.__name__}"
+
+
+def describe_variable(name: str, value: Any) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": name, "type": type_name(value)}
+    if frame := as_frame(value):
+        return entry | {"bytes": frame.size, "rows": frame.rows, "table": True}
+    if _is_array(value):
+        entry |= {"bytes": value.nbytes, "shape": list(value.shape)}
+    elif type(value) in (*_BRACKETS, str, bytes):
+        entry |= {"bytes": sys.getsizeof(value), "length": len(value)}
+    else:
+        entry["bytes"] = sys.getsizeof(value) if type(value) is int else object.__sizeof__(value)
+    text = REDACTED if is_secret_name(name) else shorten(scrub(_sketch(value, 3)), _LENGTH)
+    return entry | {"description": well_formed(text)}
+
+
+def _is_array(value: object) -> bool:
+    return type(value) is getattr(sys.modules.get("numpy"), "ndarray", None)
+
+
+def _sketch(value: Any, depth: int) -> str:
+    kind = type(value)
+    if kind in _SCALARS or (kind is int and value.bit_length() < 1000):
+        return repr(value)
+    if kind is str:
+        # Scrubbed before it is cut, as half of a secret would not be known for one.
+        return repr(shorten(scrub(value[: 4 * _LENGTH]), _LENGTH // 2))
+    if (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.number | numpy.bool_):
+        return str(value)
+    if _is_array(value):
+        first = f", starting {value.flat[:_ITEMS].tolist()}" if value.dtype.kind in "biuf" else ""
+        return f"<array of {value.dtype} with shape {value.shape}{first}>"
+    if depth and kind in _BRACKETS:
+        return _sketch_items(value, depth - 1)
+    if depth and issubclass(kind, dict) and kind.__module__ == "collections":
+        return _sketch_items(value, depth - 1)
+    if depth and dataclasses.is_dataclass(kind) and kind.__dictoffset__:
+        stored = object.__getattribute__(value, "__dict__")
+        shown = {f.name: stored.get(f.name) for f in dataclasses.fields(kind) if f.repr}
+        return kind.__name__ + _sketch_items(shown, depth - 1)
+    return f"<{type_name(value)}>"
+
+
+def _sketch_items(items: Any, depth: int) -> str:
+    def pair(key: Any, value: Any) -> str:
+        secret = type(key) is str and is_secret_name(key[:200])
+        return f"{_sketch(key, depth)}: {REDACTED if secret else _sketch(value, depth)}"
+
+    if isinstance(items, dict):
+        parts = [pair(*item) for item in islice(items.items(), _ITEMS)]
+    else:
+        parts = [_sketch(item, depth) for item in islice(items, _ITEMS)]
+    if len(items) > _ITEMS:
+        parts.append(f"… {len(items) - _ITEMS:,} more")
+    brackets = _BRACKETS.get(type(items), "{}")
+    return brackets[0] + ", ".join(parts) + brackets[1]

@@ -1,0 +1,188 @@
+"""A workspace in a DuckDB file, which only our own SQL ever reaches.
+
+Each version of a table is written once, into the schema `versions`. One row of `jupyter_mcp.state`
+says which of them the names, plans and recovery points have, so a change is one small transaction.
+The views in `main` are for whoever opens the file with other tools.
+"""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import duckdb
+from duckdb import DuckDBPyConnection as Cursor
+from pydantic import TypeAdapter
+
+from jupyter_mcp.data.changes.outcome import Outcome
+from jupyter_mcp.data.changes.store import Record, Store
+from jupyter_mcp.data.engine import NO_EXTRAS, Engine, Session
+from jupyter_mcp.data.frames.frame import Frame
+from jupyter_mcp.data.names import find, literal, quote
+from jupyter_mcp.data.sources import stream_table
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.kernel.interrupts import shielded
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Version:
+    id: str
+    rows: int
+    size: int
+
+    @property
+    def table(self) -> str:
+        return f"versions.{quote(self.id)}"
+
+
+@dataclass(frozen=True)
+class _State:
+    tables: dict[str, Version]
+    record: Record[Version]
+
+
+_STATE = TypeAdapter(_State)
+
+
+class Durable(Store[Version]):
+    # DuckDB's lock keeps other processes out, but would let this one in twice.
+    _open: ClassVar[set[Path]] = set()
+
+    def __init__(self, engine: Engine, path: Path, init: bool = False) -> None:
+        super().__init__(engine)
+        self.path = path
+        if path in self._open:
+            raise UsageError(f"The workspace {path} is already open in this process.")
+        if not path.exists():
+            if not init:
+                raise UsageError(f"There is no workspace at {path}. Add --init to create it.")
+            _create(path)
+        self._file, state = _open(path)
+        self._tables, self.record = state.tables, state.record
+        self._open.add(path)
+
+    def close(self) -> None:
+        self._file.close()
+        self._open.discard(self.path)
+
+    def tables(self) -> Mapping[str, Version]:
+        return self._tables
+
+    def attach(self, session: Session, name: str, table: Version) -> None:
+        stream_table(
+            lambda: session.another_cursor(self._file), f"FROM {table.table}", session.cursor, name
+        )
+
+    def freeze(self, table: Version) -> Version:
+        return table
+
+    def holds(self, name: str, table: Version | None) -> bool:
+        return self._tables.get(name) == table if table else find(name, self._tables) is None
+
+    def why_not_free(self, name: str) -> str | None:
+        twin = find(name, self._tables)
+        return twin and f"there is a table {twin}"
+
+    def stage(
+        self, session: Session, outcome: Outcome, origin: Version | None, read: Sequence[Version]
+    ) -> Version:
+        cursor = session.another_cursor(self._file)
+        stream_table(session.another_cursor, outcome.select(), cursor, "incoming")
+        return _keep_incoming(cursor)
+
+    def stage_frame(self, frame: Frame) -> Version:
+        """Keep one of the user's frames as a frozen table, whatever its size."""
+        if columns := frame.finer_than_sql():
+            raise UsageError(
+                f"A workspace would lose the nanoseconds of {', '.join(columns)}. Round them to "
+                "microseconds first."
+            )
+        with self._file.cursor() as cursor:
+            frame.attach(cursor, "incoming")
+            return _keep_incoming(cursor)
+
+    def read_frame(self, table: Version, kind: type[Frame]) -> Frame:
+        with self._file.cursor() as cursor:
+            return kind.create(Outcome.of_new_table(cursor, table.table))
+
+    def commit(self, record: Record[Version], tables: Mapping[str, Version | None]) -> None:
+        present = {name: table for name, table in {**self._tables, **tables}.items() if table}
+        state = _STATE.dump_json(_State(present, record)).decode()
+        needed = {table.id for table in (*present.values(), *record.kept_tables())}
+        with shielded(), self._file.cursor() as cursor:
+            cursor.begin()
+            cursor.execute(f"UPDATE jupyter_mcp.state SET state = {literal(state)}")
+            for name in tables:
+                cursor.execute(f"DROP VIEW IF EXISTS main.{quote(name)}")
+            for name in tables.keys() & present.keys():
+                cursor.execute(f"CREATE VIEW main.{quote(name)} AS FROM {present[name].table}")
+            stored = "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'versions'"
+            for (version,) in cursor.execute(stored).fetchall():
+                if version not in needed:
+                    cursor.execute(f"DROP TABLE versions.{quote(version)}")
+            cursor.commit()
+            self._tables, self.record = present, record
+
+
+def _keep_incoming(cursor: Cursor) -> Version:
+    """Until a commit names it, a version is litter, which the next commit clears away."""
+    name = secrets.token_hex(8)
+    created = cursor.execute(f"CREATE TABLE versions.{quote(name)} AS FROM temp.main.incoming")
+    rows = created.fetchall()[0][0]
+    return Version(name, rows, 8 * rows * len(cursor.sql("FROM temp.main.incoming").columns))
+
+
+def _connect(path: Path) -> Cursor:
+    connection = duckdb.connect(path, config=NO_EXTRAS)
+    connection.execute("SET GLOBAL TimeZone = 'UTC'")
+    return connection
+
+
+def _create(path: Path) -> None:
+    """Build it beside its place, so that a kill leaves no half of a workspace."""
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
+            draft = Path(folder, "new.duckdb")
+            with _connect(draft) as file:
+                file.execute("CREATE SCHEMA versions; CREATE SCHEMA jupyter_mcp")
+                file.execute("CREATE TABLE jupyter_mcp.state (format INTEGER, state VARCHAR)")
+                empty = _STATE.dump_json(_State({}, Record())).decode()
+                file.execute(f"INSERT INTO jupyter_mcp.state VALUES ({FORMAT}, {literal(empty)})")
+            draft.chmod(0o600)
+            os.link(draft, path)  # unlike a rename, this never replaces a file
+    except FileExistsError:
+        pass  # another process was first
+    except OSError as error:
+        raise UsageError(f"A workspace cannot be created at {path}: {error.strerror}.") from None
+
+
+def _open(path: Path) -> tuple[Cursor, _State]:
+    foreign = UsageError(f"{path} is not a workspace. Give --init a path that does not exist yet.")
+    try:
+        file = _connect(path)
+    except duckdb.Error as error:
+        if any(
+            sign in str(error) for sign in ("Conflicting lock", "already open", "same database")
+        ):
+            raise UsageError(
+                f"The workspace {path} is in use, and only one process can have it. Stop the "
+                f"other one first. DuckDB says: {str(error).partition(' See also')[0]}"
+            ) from None
+        raise UsageError(f"{foreign} DuckDB says: {error}") from None
+    try:
+        [(version, state)] = file.execute("SELECT format, state FROM jupyter_mcp.state").fetchall()
+    except (duckdb.Error, ValueError):
+        file.close()
+        raise foreign from None
+    if version != FORMAT:
+        file.close()
+        raise UsageError(
+            f"The workspace {path} has format {version}, and this jupyter_mcp reads {FORMAT}. "
+            "Upgrade jupyter_mcp."
+        )
+    return file, _STATE.validate_json(state)

@@ -1,0 +1,1 @@
+"""The frames of pandas, polars and Arrow: as SQL sees them, and rebuilt after a change."""

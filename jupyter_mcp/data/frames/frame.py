@@ -1,0 +1,143 @@
+"""What each library's frames can do, and which library a value belongs to."""
+
+import sys
+from abc import ABC, abstractmethod
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Self
+
+import duckdb
+from duckdb import DuckDBPyConnection as Cursor
+from duckdb import DuckDBPyRelation as Relation
+
+from jupyter_mcp.data.changes.outcome import Column, Outcome
+from jupyter_mcp.data.names import quote
+from jupyter_mcp.errors import ToolError
+
+_TABLE_TYPES = {
+    "pandas": ("DataFrame", "Series"),
+    "polars": ("DataFrame", "Series"),
+    "pyarrow": ("Table", "RecordBatch"),
+}
+
+
+class Frame(ABC):
+    """A table or series of the user's, which is `value`. No method changes it."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    @property
+    def rows(self) -> int:
+        return len(self.value)
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """Its bytes, without those of the objects in it."""
+
+    @abstractmethod
+    def copy(self) -> Self:
+        """A frame that no write to this one, or to the arrays behind it, can reach."""
+
+    @abstractmethod
+    def same_as(self, other: Self) -> bool:
+        """Whether two frames of one type are identical: labels, types, NaN and null."""
+
+    @abstractmethod
+    def columns(self) -> dict[str, Any]:
+        """Each column by its name in SQL."""
+
+    @abstractmethod
+    def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None: ...
+
+    @abstractmethod
+    def patched(self, outcome: Outcome) -> Self:
+        """A frame like this one, with only the differences that `outcome` has."""
+
+    @classmethod
+    @abstractmethod
+    def create(cls, outcome: Outcome) -> Self:
+        """A frame of a new table."""
+
+    def finer_than_sql(self) -> list[str]:
+        """The columns of which SQL sees only a rounded form."""
+        return []
+
+    def continues(self, other: "Frame") -> None:  # noqa: B027 (only pandas has an index)
+        """Learn from the frame that a change gave this variable, if this is still that one."""
+
+    def attach(self, cursor: Cursor, name: str) -> None:
+        """Make this the temporary view `name`."""
+        columns = self.columns()
+        if not columns:
+            raise ToolError(f"{name} has no columns, and so is no table to SQL.")
+        if (error := self._failure(cursor, name, columns)) is None:
+            return
+        for column, values in columns.items():
+            if self._failure(cursor, name, {column: values}):
+                raise ToolError(
+                    f"SQL cannot read the column {quote(column)} of {name} ({values_type(values)})."
+                    " The notebook's user can convert it, or share a frame without it.",
+                    "UNSUPPORTED_COLUMN",
+                )
+        raise error
+
+    def _failure(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> duckdb.Error | None:
+        try:
+            self.register(cursor, name, columns)
+        except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+            raise
+        except duckdb.Error as error:
+            return error
+        return None
+
+
+def values_type(values: Any) -> str:
+    return str(values.dtype if hasattr(values, "dtype") else values.type)
+
+
+def fresh_values(outcome: Outcome, column: Column) -> Relation:
+    """A sum of integers is a HUGEINT, which no library has: it is an int64 wherever it fits."""
+    relation = outcome.fresh(column)
+    if column.type == "HUGEINT":
+        name = quote(column.name)
+        if not relation.filter(f"abs({name}) >= {2**63}").limit(1).fetchall():
+            return relation.project(f"{name}::BIGINT AS {name}")
+    return relation
+
+
+def cannot_hold(column: str, kind: object, advice: str = "") -> ToolError:
+    advice = advice or "Give it another type first, with ALTER TABLE … ALTER COLUMN … TYPE."
+    return ToolError(
+        f"The column {quote(column)} is {kind} in the notebook, and cannot hold a new value "
+        f"exactly. {advice}",
+        "INEXACT_VALUE",
+    )
+
+
+def not_one_column(outcome: Outcome) -> ToolError:
+    return ToolError(
+        f"{outcome.name} is a Series, which has one column of values. Use CREATE TABLE … AS.",
+        "UNSUPPORTED_SQL",
+    )
+
+
+def as_frame(value: object) -> Frame | None:
+    """`value` as a frame, if it is one. Only a library that is loaded can have made it."""
+    for library, names in _TABLE_TYPES.items():
+        module = sys.modules.get(library)
+        if issubclass(type(value), tuple(getattr(module, n) for n in names if hasattr(module, n))):
+            return frame_type(library)(value)
+    return None
+
+
+def frame_type(library: str | None = None) -> type[Frame]:
+    """The frames of `library`; by default of the first that is in use, or else installed."""
+    if library is None:
+        loaded = [name for name in _TABLE_TYPES if name in sys.modules]
+        library = next(filter(find_spec, [*loaded, *_TABLE_TYPES]), None)
+    if library not in _TABLE_TYPES or not find_spec(library):
+        raise ToolError("A table in the notebook needs pandas, polars or pyarrow, installed.")
+    kind: type[Frame] = import_module(f"{__package__}.{library}_frames").FRAME
+    return kind

@@ -1,0 +1,188 @@
+"""One pandas column: on its way into SQL, on its way back, and beside its former self."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import infer_dtype
+
+from jupyter_mcp.data.changes.outcome import Column, Outcome
+from jupyter_mcp.data.frames.frame import cannot_hold, fresh_values
+
+_NULLABLE = {"integer": "Int64", "floating": "Float64", "boolean": "boolean"}
+_UNIFORM = ("bytes", "date", "datetime", "decimal", "time", "timedelta", "empty")
+_DEEPEST = 16
+_NATIVE_IN_PANDAS = ("BOOLEAN", "FLOAT", "DOUBLE", "VARCHAR", "INTERVAL")
+
+
+def as_series(values: Any) -> Any:
+    """An index, array or series as a series numbered from 0, with no copy and no inference."""
+    array = values.array if isinstance(values, pd.Series | pd.Index) else values
+    if isinstance(array.dtype, np.dtype) or type(array) is pd.arrays.NumpyExtensionArray:
+        array = np.asarray(array)
+    return pd.Series(array, dtype=array.dtype, copy=False)
+
+
+def readable(series: Any) -> Any:
+    """`series` in a form that DuckDB reads rightly. What has no type in SQL becomes text."""
+    dtype = series.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        if infer_dtype(dtype.categories) == "string" and len(dtype.categories):
+            return series
+        levels = readable(as_series(dtype.categories))
+        if _needs_mask(levels.dtype):
+            levels = levels.convert_dtypes()
+        return as_series(levels.array.take(series.cat.codes.to_numpy(), allow_fill=True))
+    if isinstance(dtype, pd.SparseDtype):
+        return readable(series.sparse.to_dense())
+    if isinstance(dtype, pd.ArrowDtype) or dtype.kind in "iufbmM":
+        return series
+    if isinstance(dtype, pd.StringDtype):
+        return series
+    return _readable_objects(series) if dtype == np.dtype(object) else as_text(series)
+
+
+def _readable_objects(series: Any) -> Any:
+    if starts_with_text(series):
+        return series  # DuckDB writes any other value among strings as text too
+    kind = infer_dtype(series.dropna())
+    if kind in _NULLABLE or kind == "mixed-integer-float":
+        try:
+            return series.astype(_NULLABLE.get(kind, "Float64"))
+        except (OverflowError, TypeError):
+            return series
+    if kind in _UNIFORM:
+        return series
+    return series if _are_alike(list(series.dropna())) else as_text(series)
+
+
+def _are_alike(values: list[Any], depth: int = 0) -> bool:
+    """Whether one SQL type has room for them all, however they are nested."""
+    values = [value for value in values if value is not None]
+    kinds = set(map(type, values))
+    if depth > _DEEPEST or not kinds:
+        return not kinds
+    if kinds <= {list, tuple, np.ndarray}:
+        return _are_alike([item for value in values for item in value], depth + 1)
+    if kinds == {dict}:
+        keys = list(values[0])
+        return all(list(value) == keys for value in values) and all(
+            _are_alike([value[key] for value in values], depth + 1) for key in keys
+        )
+    return kinds == {int, float} or (len(kinds) == 1 and infer_dtype(values) != "mixed")
+
+
+def starts_with_text(series: Any) -> bool:
+    """Whether the values from which DuckDB guesses the type of a column make it text."""
+    return len(series) > 0 and isinstance(series.iloc[0], str)
+
+
+def as_text(series: Any) -> Any:
+    texts = [None if gap else str(value) for value, gap in zip(series, series.isna(), strict=True)]
+    return pd.Series(texts, dtype="string")
+
+
+def fresh_series(outcome: Outcome, column: Column) -> Any:
+    relation = fresh_values(outcome, column)
+    kind = str(relation.types[0])
+    integer = kind.removeprefix("U") in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
+    if (
+        integer
+        or kind in _NATIVE_IN_PANDAS
+        or relation.types[0].id.startswith(("timestamp", "enum"))
+    ):
+        return relation.df().iloc[:, 0]
+    # `df()` would make floats of decimals, and times of dates.
+    values = [value for (value,) in relation.fetchall()]
+    return as_series(np.fromiter(values, object, len(values)))
+
+
+def patched_series(old: Any, outcome: Outcome, column: Column) -> Any:
+    if column.changed or outcome.added:
+        if isinstance(old.dtype, pd.ArrowDtype):
+            from jupyter_mcp.data.frames.pyarrow_frames import patched_values
+
+            values = patched_values(old.array.__arrow_array__(), outcome, column)
+            return pd.Series(pd.arrays.ArrowExtensionArray(values))
+        fresh = fresh_series(outcome, column)
+        old = _with_room(old, fresh, column.name, outcome.notes)
+        return spliced(old, _fitted(fresh, old.dtype, column.name), outcome.runs(column.changed))
+    return as_series(old.array.take(positions(outcome.runs()))) if outcome.removed else old
+
+
+def spliced(old: Any, fresh: Any, runs: list[tuple[int, int]]) -> Any:
+    pool = type(old.array)._concat_same_type([old.array, fresh.array])  # part of the extension API
+    return as_series(pool.take(positions(runs)))
+
+
+def positions(runs: list[tuple[int, int]]) -> Any:
+    return np.concatenate([np.arange(start, stop) for start, stop in runs])
+
+
+def _needs_mask(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iub"
+
+
+def _with_room(old: Any, fresh: Any, name: str, notes: list[str]) -> Any:
+    """`old`, with the wider type that `fresh` needs, if it needs one."""
+    dtype = old.dtype
+    if _needs_mask(dtype) and fresh.isna().any():
+        old = old.convert_dtypes()
+        notes.append(f"{name} is widened from {dtype} to {old.dtype}, to hold a NULL.")
+    elif isinstance(dtype, pd.CategoricalDtype):
+        given = _fitted(fresh.dropna(), dtype.categories.dtype, name)
+        new = pd.Index(given.unique(), dtype=given.dtype).difference(dtype.categories, sort=False)
+        if len(new) and dtype.ordered:
+            advice = f"Its order has no place for {new[0]!r}."
+            raise cannot_hold(name, "an ordered categorical", advice)
+        if len(new):
+            old = old.astype(pd.CategoricalDtype(dtype.categories.append(new)))
+            notes.append(f"{name} gains {len(new)} categories, such as {str(new[0])[:50]}.")
+    return old
+
+
+def _fitted(fresh: Any, dtype: Any, name: str) -> Any:
+    """`fresh` as `dtype`, provided that SQL then sees the same values."""
+    if dtype == np.dtype(object):
+        return fresh.astype(object).where(fresh.notna(), None)
+    if isinstance(dtype, pd.CategoricalDtype):
+        given = fresh.notna().to_numpy()
+        codes = np.full(len(fresh), -1)
+        codes[given] = dtype.categories.get_indexer(
+            _fitted(fresh[given], dtype.categories.dtype, name)
+        )
+        return pd.Series(pd.Categorical.from_codes(codes, dtype=dtype))
+    try:
+        fitted = fresh.astype(dtype)
+        if isinstance(dtype, pd.StringDtype) or _same_values(readable(as_series(fitted)), fresh):
+            return fitted
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise cannot_hold(name, dtype)
+
+
+def _same_values(first: Any, second: Any) -> bool:
+    gaps = first.isna().to_numpy()
+    return np.array_equal(gaps, second.isna().to_numpy()) and list(first[~gaps]) == list(
+        second[~gaps]
+    )
+
+
+def identical(first: Any, second: Any) -> bool:
+    """Numbers bit for bit, and objects by identity. `equals` would take None for NaN."""
+    dtype = first.dtype
+    if dtype != second.dtype or len(first) != len(second):
+        return False
+    if isinstance(dtype, pd.CategoricalDtype):
+        levels = as_series(dtype.categories), as_series(second.dtype.categories)
+        return bool(levels[0].equals(levels[1])) and identical(first.cat.codes, second.cat.codes)
+    if isinstance(first.array, pd.arrays.ArrowExtensionArray):
+        from jupyter_mcp.data.frames.pyarrow_frames import same_values
+
+        return same_values(first.array.__arrow_array__(), second.array.__arrow_array__())
+    if not isinstance(dtype, np.dtype):
+        return bool(first.array.equals(second.array))
+    ours, theirs = first.to_numpy(), second.to_numpy()
+    if dtype.hasobject or dtype.itemsize not in (1, 2, 4, 8):
+        return bool(ours.tobytes() == theirs.tobytes())  # of objects, these are their addresses
+    return np.array_equal(ours.view(f"u{dtype.itemsize}"), theirs.view(f"u{dtype.itemsize}"))

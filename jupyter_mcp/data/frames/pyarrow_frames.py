@@ -1,0 +1,131 @@
+"""Arrow tables, and the Arrow columns that pandas frames can have."""
+
+from typing import Any, Self
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection as Cursor
+
+from jupyter_mcp.data.changes.outcome import Column, Outcome
+from jupyter_mcp.data.frames.frame import Frame, cannot_hold, fresh_values
+from jupyter_mcp.data.names import column_names
+
+
+class ArrowFrame(Frame):
+    @property
+    def _table(self) -> Any:
+        return pa.table(self.value) if isinstance(self.value, pa.RecordBatch) else self.value
+
+    @property
+    def size(self) -> int:
+        return int(self.value.get_total_buffer_size())
+
+    def copy(self) -> Self:
+        # Arrow never writes to its buffers, but they may be those of a NumPy array.
+        return self._like([_copied(column) for column in self._table.columns], self.value.schema)
+
+    def _like(self, columns: list[Any], schema: Any) -> Self:
+        if isinstance(self.value, pa.RecordBatch):
+            columns = [column.combine_chunks() for column in columns]
+        return type(self)(type(self.value).from_arrays(columns, schema=schema))
+
+    def same_as(self, other: Self) -> bool:
+        return self.value.schema.equals(other.value.schema, check_metadata=True) and all(
+            map(same_values, self._table.columns, other._table.columns)
+        )
+
+    def columns(self) -> dict[str, Any]:
+        return dict(zip(column_names(self.value.schema.names), self._table.columns, strict=True))
+
+    def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
+        cursor.register(name, pa.table({key: readable(values) for key, values in columns.items()}))
+
+    def patched(self, outcome: Outcome) -> Self:
+        table, names = self._table, list(self.columns())
+        fields, columns = [], []
+        for column in outcome.columns:
+            if column.whole or column.source is None:
+                values = _fresh(outcome, column)
+                field = pa.field(column.name, values.type)
+            else:
+                values = patched_values(table.column(column.source), outcome, column)
+                field = table.field(column.source).with_type(values.type)
+            if column.source is not None:
+                kept = names[column.source] == column.name
+                field = field.with_name(table.field(column.source).name if kept else column.name)
+            if values.null_count and not field.nullable:
+                raise cannot_hold(column.name, f"{field.type} not null", "Give it a value.")
+            fields.append(field)
+            columns.append(values)
+        return self._like(columns, pa.schema(fields, table.schema.metadata))
+
+    @classmethod
+    def create(cls, outcome: Outcome) -> Self:
+        return cls(pa.table({column.name: _fresh(outcome, column) for column in outcome.columns}))
+
+
+FRAME = ArrowFrame
+
+
+def readable(values: Any) -> Any:
+    return values.cast(pa.float32()) if values.type == pa.float16() else values
+
+
+def _copied(values: Any) -> Any:
+    return pa.chunked_array([pa.concat_arrays([chunk]) for chunk in values.chunks], values.type)
+
+
+def same_values(first: Any, second: Any) -> bool:
+    # Arrow holds that NaN differs from NaN, so a difference is checked again in bytes.
+    return bool(first.equals(second) or _serialized(first).equals(_serialized(second)))
+
+
+def _serialized(values: Any) -> Any:
+    return pa.record_batch([values.combine_chunks()], ["values"]).serialize()
+
+
+def _fresh(outcome: Outcome, column: Column) -> Any:
+    relation = fresh_values(outcome, column)
+    if column.type == "INTERVAL":
+        spans = [span for (span,) in relation.fetchall()]
+        return pa.chunked_array([pa.array(spans, pa.duration("us"))])
+    return pa.table(relation).column(0)
+
+
+def patched_values(old: Any, outcome: Outcome, column: Column) -> Any:
+    if column.changed or outcome.added:
+        fresh = _fresh(outcome, column)
+        if old.type == pa.null() and fresh.null_count < len(fresh):
+            outcome.notes.append(f"{column.name} held only nulls, and becomes {fresh.type}.")
+            old = old.cast(fresh.type)
+        old = pa.chunked_array([*old.chunks, *_fitted(fresh, old, column.name).chunks], old.type)
+    elif not outcome.removed:
+        return old
+    runs = outcome.runs(column.changed)
+    pieces = [piece for start, stop in runs for piece in old[start:stop].chunks]
+    try:
+        return pa.chunked_array([pa.chunked_array(pieces, old.type).combine_chunks()])
+    except pa.ArrowInvalid:  # more categories than the type of their codes can number
+        raise cannot_hold(column.name, old.type) from None
+
+
+def _fitted(fresh: Any, old: Any, name: str) -> Any:
+    kind = old.type
+    if fresh.null_count == len(fresh):
+        return pa.chunked_array([pa.nulls(len(fresh), kind)])
+    try:
+        if not pa.types.is_dictionary(kind):
+            fitted = fresh.cast(kind)
+        elif kind.ordered:
+            levels = old.combine_chunks().dictionary
+            codes = [None if v is None else levels.to_pylist().index(v) for v in fresh.to_pylist()]
+            chunk = pa.DictionaryArray.from_arrays(
+                pa.array(codes, kind.index_type), levels, ordered=True
+            )
+            fitted = pa.chunked_array([chunk])
+        else:
+            fitted = fresh.cast(kind.value_type).dictionary_encode().cast(kind)
+        if kind == pa.float16() and not same_values(fitted.cast(fresh.type), fresh):
+            raise cannot_hold(name, kind)
+    except (pa.ArrowException, ValueError):
+        raise cannot_hold(name, kind) from None
+    return fitted

@@ -1,0 +1,61 @@
+"""The limits of a data request, declared once for `share()`, `%mcp share` and the docs."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from jupyter_mcp.errors import ToolError, UsageError
+
+MIB = 2**20
+
+
+def _limit(default: float | None, counts: str) -> Any:
+    return field(default=default, metadata={"help": counts})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Each is a keyword of `share()`, and with dashes an option of `%mcp share`."""
+
+    max_sql_bytes: int = _limit(MIB, "bytes of SQL")
+    max_statements: int = _limit(64, "statements in one request")
+    max_writes: int = _limit(32, "writing statements in one plan")
+    max_query_rows: int = _limit(1000, "rows in the answer to a query")
+    max_export_rows: int = _limit(10_000, "rows in an export")
+    max_changed_rows: int = _limit(10_000, "rows changed by one plan")
+    max_import_bytes: int = _limit(16 * MIB, "bytes in an import")
+    max_import_rows: int = _limit(10_000, "rows in an import")
+    max_import_columns: int = _limit(256, "columns in an import")
+    max_import_cells: int = _limit(1_000_000, "cells in an import")
+    max_seconds: float = _limit(30, "seconds of work for one request")
+    max_memory_mb: int | None = _limit(None, "MiB of memory for one request")
+    max_idle_seconds: float = _limit(60, "idle seconds in a host's transaction")
+    max_plans: int = _limit(16, "plans that wait to be applied")
+    max_recovery_points: int = _limit(16, "changes that can be undone")
+    max_recovery_mb: int = _limit(2048, "MiB in plans and recovery points")
+    max_history: int = _limit(200, "changes in the ledger")
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is None and name == "max_memory_mb":
+                continue
+            whole = not name.endswith("seconds")
+            if not isinstance(value, int if whole else int | float) or not value > 0:
+                kind = "a whole number" if whole else "a number"
+                raise UsageError(f"{name} must be {kind} above 0, not {value!r}.")
+
+    def check(self, name: str, amount: float, advice: str = "") -> None:
+        """Refuse an `amount` that is past the limit `name`."""
+        if amount > getattr(self, name):
+            raise self.refusal(name, advice)
+
+    def refusal(self, name: str, advice: str = "") -> ToolError:
+        counts = self.__dataclass_fields__[name].metadata["help"]
+        return ToolError(
+            f"This is past the limit of {getattr(self, name):,} {counts}. {advice}".rstrip()
+            + f" The notebook's user can raise it with %mcp share {flag(name)} N.",
+            "LIMIT_EXCEEDED",
+        )
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

@@ -1,0 +1,135 @@
+"""All that one notebook shares, and the database that a name stands for."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import duckdb
+
+from jupyter_mcp.data.changes.reports import counted
+from jupyter_mcp.data.changes.workspace import Workspace
+from jupyter_mcp.data.connections.connection import Connection, Transactions
+from jupyter_mcp.data.connections.duckdb_connections import DuckDBConnection
+from jupyter_mcp.data.descriptions import describe_variable, type_name
+from jupyter_mcp.data.durable import Durable
+from jupyter_mcp.data.engine import Engine
+from jupyter_mcp.data.frames.frame import as_frame
+from jupyter_mcp.data.limits import Limits
+from jupyter_mcp.data.sources import Database
+from jupyter_mcp.data.variables import Variables
+from jupyter_mcp.errors import ToolError
+
+VARIABLES, WORKSPACE = "variables", "workspace"
+
+
+class SharedData:
+    """The main thread changes it. Any thread may use `summary`, `history` and `workspace_of`."""
+
+    def __init__(
+        self, namespace: dict[str, Any], is_hidden: Callable[[str], bool] = lambda name: False
+    ) -> None:
+        self.engine = Engine(Limits())
+        self.variables = Variables(self.engine, namespace, is_hidden)
+        self.durable: Durable | None = None
+        self.transactions = Transactions()
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing is shared, nor could an undo bring anything back."""
+        return not (self.variables.shared or self.durable or self.variables.record.kept_tables())
+
+    def workspaces(self) -> dict[str, Workspace[Any]]:
+        stores = {VARIABLES: self.variables, WORKSPACE: self.durable}
+        return {name: Workspace(name, store) for name, store in stores.items() if store}
+
+    def connections(self) -> dict[str, Connection]:
+        values = self.variables.values().items()
+        kinds = ((name, value, connection_type(value)) for name, value in values)
+        return {name: kind(self.engine, name, value) for name, value, kind in kinds if kind}
+
+    def databases(self) -> dict[str, Database]:
+        stores = {name: workspace.store for name, workspace in self.workspaces().items()}
+        return {**stores, **self.connections()} | stores
+
+    def _name(self, database: str | None) -> str:
+        only_durable = self.durable and not self.variables.shared
+        return database or (WORKSPACE if only_durable else VARIABLES)
+
+    def database(self, name: str | None) -> Database:
+        databases = self.databases()
+        if (found := databases.get(self._name(name))) is None:
+            choices = ", ".join(databases)
+            raise ToolError(f"There is no database {name}. There are: {choices}.", "NOT_FOUND")
+        return found
+
+    def workspace(self, name: str | None) -> Workspace[Any]:
+        if isinstance(self.database(name), Connection):
+            raise ToolError(
+                f"{name} is a connection, on which a change cannot be previewed or undone. Only "
+                "execute changes it, if the notebook's user has given --allow-exec.",
+                "READ_ONLY",
+            )
+        return self.workspaces()[self._name(name)]
+
+    def workspace_of(self, key: str) -> Workspace[Any]:
+        """The workspace that has the plan or change with this id."""
+        for workspace in self.workspaces().values():
+            if workspace.knows(key):
+                return workspace
+        raise ToolError(f"There is no plan or change {key}, or no longer.", "NOT_FOUND")
+
+    def connection(self, name: str) -> Connection:
+        if not isinstance(found := self.database(name), Connection):
+            raise ToolError(f"{name} is not a connection. Change it with workspace_preview.")
+        return found
+
+    def history(self) -> list[dict[str, Any]]:
+        """The ledgers as one, newest first."""
+        entries = (entry for each in self.workspaces().values() for entry in each.history())
+        return sorted(entries, key=lambda entry: entry["time"], reverse=True)
+
+    def describe_variables(self) -> list[dict[str, Any]]:
+        return [
+            describe_variable(name, value) | ({"database": name} if connection_type(value) else {})
+            for name, value in self.variables.values().items()
+        ]
+
+    def summary(self) -> list[dict[str, Any]]:
+        """For the notebook's user, so with what is switched off: `name`, `summary` and `on`."""
+        namespace = self.variables.namespace
+        entries = [
+            {"name": name, "summary": _summary(value), "on": not self.variables.is_hidden(name)}
+            for name in self.variables.shared
+            if (value := namespace.get(name, self)) is not self
+        ]
+        if durable := self.durable:
+            summary = f"{durable.path.name}, {counted(len(durable.tables()), 'table')}"
+            entries.append({"name": WORKSPACE, "summary": summary, "on": True})
+        return entries
+
+    def remove(self, name: str) -> bool:
+        if name in self.variables.shared:
+            self.variables.withdraw(name)
+            self.workspaces()[VARIABLES].forget(name)
+            self.transactions.roll_back_all(name)
+        elif name == WORKSPACE and self.durable:
+            durable, self.durable = self.durable, None
+            durable.close()
+        else:
+            return False
+        return True
+
+
+def connection_type(value: object) -> type[Connection] | None:
+    if issubclass(type(value), duckdb.DuckDBPyConnection):
+        return DuckDBConnection
+    if "sqlite3" in sys.modules and issubclass(type(value), sys.modules["sqlite3"].Connection):
+        from jupyter_mcp.data.connections.sqlite_connections import SQLiteConnection
+
+        return SQLiteConnection
+    return None
+
+
+def _summary(value: object) -> str:
+    frame = as_frame(value)
+    return f"{type_name(value)}, {counted(frame.rows, 'row')}" if frame else type_name(value)

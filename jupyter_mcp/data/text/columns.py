@@ -1,0 +1,136 @@
+"""Gives a column of imported cells a type, but only one that loses nothing and guesses nothing."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from jupyter_mcp.data.text.grids import Number, Reading, json_text
+
+_INTEGER = re.compile(r"-?(?:0|[1-9][0-9]{0,18})")
+_REAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
+_SPECIAL = ("NaN", "Infinity", "-Infinity", "inf", "-inf")
+_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(?:[, '\u00a0\u202f][0-9]{3})+(?:\.[0-9]+)?")
+_ISO = re.compile(
+    r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+    r"(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)?)?"
+)
+_DATE_LIKE = re.compile(r"[0-9]{1,4}[/.-](?:[0-9]{1,2}|[A-Za-z]{3,9})[/.-][0-9]{1,4}\b.*")
+_NUMBER_LIKE = re.compile(r"-?[0-9]+(?:[., '\u00a0\u202f][0-9]+)+")
+_SWAP = str.maketrans(".,", ",.")
+
+
+class Typed(NamedTuple):
+    """A SQL type, and the values as text that casts to it."""
+
+    type: str
+    values: Sequence[str | None]
+    note: str | None = None
+
+
+def typed(cells: Sequence[Any], reading: Reading, from_json: bool) -> Typed:
+    nulls = {*reading.nulls, *(() if from_json else ("",))}
+    cells = [None if type(cell) is str and cell.strip() in nulls else cell for cell in cells]
+    texts = [cell if cell is None or isinstance(cell, str) else json_text(cell) for cell in cells]
+    kinds = {type(cell) for cell in cells if cell is not None}
+    distinct = list(dict.fromkeys(text.strip() for text in texts if text is not None))
+    if not distinct:
+        return Typed("VARCHAR", texts)
+    if kinds == {Number}:
+        found = _numbers(distinct, ".")
+    elif kinds == {bool} or not from_json:
+        found = _booleans(distinct) or _numbers(distinct, reading.decimal)
+    else:
+        found = None  # JSON has said that it is text
+    if not found and kinds == {str}:
+        found = _moments(distinct, reading.date_format)
+    if found:
+        meanings = dict(zip(distinct, found.values, strict=True))
+        return Typed(found.type, [text and meanings[text.strip()] for text in texts])
+    mixed = from_json and len(kinds) > 1
+    return Typed(
+        "VARCHAR",
+        texts,
+        "its values are of several kinds."
+        if mixed
+        else _why_text(distinct, reading, from_json and kinds != {Number}),
+    )
+
+
+def _booleans(values: Sequence[str]) -> Typed | None:
+    words = [value.lower() for value in values]
+    return Typed("BOOLEAN", words) if {*words} <= {"true", "false"} else None
+
+
+def _numbers(values: Sequence[str], decimal: str | None) -> Typed | None:
+    if decimal:
+        values = [value.translate(_SWAP) if decimal == "," else value for value in values]
+        values = [re.sub(r"[^-0-9.]", "", v) if _GROUPED.fullmatch(v) else v for v in values]
+    if all(_INTEGER.fullmatch(value) and -(2**63) <= int(value) < 2**63 for value in values):
+        return Typed("BIGINT", values)
+    finite = [value for value in values if value not in _SPECIAL]
+    if not all(map(_is_a_double, finite)) or (not decimal and _could_be_thousands(values)):
+        return None
+    return Typed("DOUBLE", values)
+
+
+def _is_a_double(text: str) -> bool:
+    if not _REAL.fullmatch(text):
+        return False
+    number = float(text)
+    if text.lstrip("-").isdigit():
+        return abs(number) <= 2**53 and number == int(text)
+    # Some programs print all the digits of a double, more than the fewest that identify it.
+    digits = min(len(Decimal(text).as_tuple().digits), 60)
+    return Decimal(text) in (Decimal(repr(number)), Decimal(f"{number:.{digits - 1}e}"))
+
+
+def _could_be_thousands(values: Sequence[str]) -> bool:
+    """Whether every value with a point is like 1.234, and none tells what the point means."""
+    dotted = [value for value in values if "." in value]
+    return bool(dotted) and all(map(_THOUSANDS.fullmatch, dotted))
+
+
+def _moments(values: Sequence[str], date_format: str | None) -> Typed | None:
+    try:
+        if all(map(_ISO.fullmatch, values)):
+            moments, timed = list(map(datetime.fromisoformat, values)), max(map(len, values)) > 10
+        elif date_format:
+            moments = [datetime.strptime(value, date_format) for value in values]
+            timed = bool(re.search("%[HIXc]", date_format))
+        else:
+            return None
+    except (ValueError, re.error):
+        return None
+    zoned = {moment.tzinfo is not None for moment in moments}
+    if len(zoned) > 1:
+        return None
+    if not timed:
+        return Typed("DATE", [moment.date().isoformat() for moment in moments])
+    return Typed("TIMESTAMPTZ" if True in zoned else "TIMESTAMP", [m.isoformat() for m in moments])
+
+
+def _why_text(values: Sequence[str], reading: Reading, quoted: bool) -> str | None:
+    """Why a column that looks like numbers or dates stays text, and what would settle it."""
+    dates = [value for value in values if _DATE_LIKE.fullmatch(value)]
+    if len(dates) == len(values) and reading.date_format:
+        misfit = next((v for v in values if not _moments([v], reading.date_format)), values[0])
+        return f"{misfit[:40]!r} does not fit the date_format of the others."
+    if len(dates) == len(values):
+        return f'to read {dates[0][:40]!r} as a date, give date_format, such as "%d/%m/%Y".'
+    if quoted:
+        return None
+    odd = [value for value in values if not _REAL.fullmatch(value)]
+    unclear = [value for value in odd or values if _NUMBER_LIKE.fullmatch(value)]
+    if unclear and len(unclear) >= len(odd) and not reading.decimal:
+        return f'to read {unclear[0][:40]!r} as a number, give decimal="." or decimal=",".'
+    if not odd:
+        return "a number has more digits than a column of numbers would keep."
+    if len(odd) < len(values) and len(odd) <= 3 and not any(value.isdigit() for value in odd):
+        return f"{odd[0][:40]!r} is not like the other values. If it marks a gap, list it in nulls."
+    if dates and len(values) - len(dates) <= 3:
+        other = next(value for value in values if value not in dates)
+        return f"{other[:40]!r} is not a date. If it marks a gap, list it in nulls."
+    return None

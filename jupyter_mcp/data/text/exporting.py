@@ -1,0 +1,88 @@
+"""A table as CSV, JSON Lines or SQL: all of it, or a refusal."""
+
+import csv
+import io
+import json
+import re
+from typing import Any, Literal
+
+from jupyter_mcp.data.names import literal, quote
+from jupyter_mcp.data.rows import Bounds, Rows
+from jupyter_mcp.data.sources import Database
+from jupyter_mcp.errors import ToolError
+
+Format = Literal["csv", "jsonl", "sql"]
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|-Infinity")
+_NUMERIC = re.compile(r"U?(?:TINY|SMALL|BIG|HUGE)INT|U?INTEGER|DECIMAL.*|DOUBLE|FLOAT|BOOLEAN")
+_SQLITE_TYPE = re.compile(r"[A-Za-z]+(?: (?:PRECISION|INT|VARYING))?(?:\(\d+(?:, ?\d+)?\))?", re.I)
+
+
+def export(database: Database, table: str, form: Format, max_length: int) -> str:
+    table, limits = database.resolve(table), database.engine.limits
+    shape = database.head(table, Bounds(0))
+    values = ", ".join(
+        f"{_exact(quote(name), form, database.dialect)} AS {quote(name)}" for name in shape.names
+    )
+    bounds = Bounds(limits.max_export_rows, 4 * max_length)  # JSON is longer than CSV
+    found = database.select(f"SELECT {values} FROM {quote(table)}", bounds)
+    advice = "Read it in parts with query."
+    if found.truncated and len(found.rows) == limits.max_export_rows:
+        raise limits.refusal("max_export_rows", advice)
+    if form == "sql":
+        text = _sql(table, shape, found.rows, database.dialect)
+    else:
+        text = _csv(found) if form == "csv" else _json_lines(found)
+    if found.truncated or len(text) > max_length:
+        raise ToolError(
+            f"All of {table} would not fit in a result of {max_length:,} characters. {advice} "
+            "The notebook's user can raise --max-result.",
+            "LIMIT_EXCEEDED",
+        )
+    return text
+
+
+def _exact(column: str, form: Format, dialect: str) -> str:
+    """For SQL, the engine itself writes each value as the text that it would read back."""
+    if form != "sql":
+        return column
+    return f"quote({column})" if dialect == "SQLite" else f"{column}::VARCHAR"
+
+
+def _csv(found: Rows) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows([*map(_cell, row)] for row in (found.names, *found.rows))
+    return text.getvalue()
+
+
+def _cell(value: Any) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else json.dumps(value, ensure_ascii=False)
+    # A spreadsheet would run this as a formula. The apostrophe makes it text.
+    return "'" + value if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
+
+
+def _json_lines(found: Rows) -> str:
+    records = (dict(zip(found.names, row, strict=True)) for row in found.rows)
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def _sql(table: str, shape: Rows, rows: list[list[Any]], dialect: str) -> str:
+    types = list(shape.types)
+    if dialect == "SQLite":  # where a declared type can be any text at all
+        types = ["" if k == "ANY" else k if _SQLITE_TYPE.fullmatch(k) else quote(k) for k in types]
+    else:
+        types = ["VARCHAR" if kind == '"NULL"' else kind for kind in types]
+        rows = [list(map(_literal, row, types)) for row in rows]
+    columns = ", ".join(f"{quote(n)} {k}".rstrip() for n, k in zip(shape.names, types, strict=True))
+    inserts = (f"INSERT INTO {quote(table)} VALUES ({', '.join(row)});\n" for row in rows)
+    return f"CREATE TABLE {quote(table)} ({columns});\n{''.join(inserts)}"
+
+
+def _literal(text: str | None, kind: str) -> str:
+    if text is None:
+        return "NULL"
+    if _NUMERIC.fullmatch(kind) and re.fullmatch(r"-?\d{1,18}|true|false", text):
+        return text
+    return " || chr(0) || ".join(map(literal, text.split("\0")))

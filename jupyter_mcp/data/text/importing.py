@@ -1,0 +1,76 @@
+"""Turns imported text into a plan, which is then applied like any other."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from duckdb import DuckDBPyConnection as Cursor
+
+from jupyter_mcp.data.changes.outcome import scratch
+from jupyter_mcp.data.changes.rehearsal import Rehearsal
+from jupyter_mcp.data.changes.store import V
+from jupyter_mcp.data.changes.workspace import Workspace
+from jupyter_mcp.data.limits import Limits
+from jupyter_mcp.data.names import column_names, literal, quote
+from jupyter_mcp.data.text.columns import Typed, typed
+from jupyter_mcp.data.text.grids import Format, Reading, bad_import, read_grid
+
+
+@dataclass(frozen=True)
+class Import:
+    """
+    Attributes:
+        plan_id: The same for the same arguments, by which a retry is known.
+    """
+
+    plan_id: str
+    table: str
+    summary: str
+    columns: dict[str, Typed]
+    notes: list[str]
+
+    @classmethod
+    def read(
+        cls, table: str, form: Format, content: str, reading: Reading, limits: Limits
+    ) -> "Import":
+        """This needs nothing of the kernel, so it can run beside a cell."""
+        grid = read_grid(content, form, reading, limits)
+        names = column_names(grid.labels)
+        notes = [
+            f"The column {label!r} is named {name}, as each needs a name of its own."
+            for label, name in zip(grid.labels, names, strict=True)
+            if label and label != name
+        ]
+        columns = {}
+        for place, name in enumerate(names):
+            column = columns[name] = typed(
+                [row[place] for row in grid.rows], reading, grid.from_json
+            )
+            if column.note:
+                notes.append(f"{name} stays text: {column.note}")
+        digest = hashlib.sha256(json.dumps([table, form, content, repr(reading)]).encode())
+        summary = f"import of {form} as {table}"
+        return cls(f"import_{digest.hexdigest()[:32]}", table, summary, columns, notes)
+
+    def propose(self, workspace: Workspace[V], max_report: float = float("inf")) -> str:
+        """Store the plan, unless this is a retry, and give the name of the workspace."""
+
+        def act(rehearsal: Rehearsal[V]) -> None:
+            rehearsal.create(self.table, lambda: self._load(rehearsal.cursor), self.notes)
+
+        if not any(change.plan_id == self.plan_id for change in workspace.store.record.changes):
+            workspace.propose(self.plan_id, "import", self.summary, act, max_report)
+        return workspace.name
+
+    def _load(self, cursor: Cursor) -> None:
+        # As one JSON text: DuckDB takes Python's own lists a value at a time.
+        rows = list(zip(*(column.values for column in self.columns.values()), strict=True))
+        text = json.dumps(rows, ensure_ascii=False)
+        if not text.isascii() and text.encode(errors="replace").decode() != text:
+            raise bad_import("The content has half of a Unicode pair.")
+        columns = ", ".join(
+            f"cells[{place}]::{column.type} AS {quote(name)}"
+            for place, (name, column) in enumerate(self.columns.items(), 1)
+        )
+        source = f"SELECT unnest({literal(text)}::JSON::VARCHAR[][]) AS cells"
+        cursor.execute(f"CREATE TABLE {scratch(self.table)} AS SELECT {columns} FROM ({source})")

@@ -1,0 +1,92 @@
+"""The words of `%mcp` that share data."""
+
+from dataclasses import fields
+from datetime import datetime
+from typing import Any
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from jupyter_mcp.data.limits import Limits, flag
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.kernel.journal import redacted
+from jupyter_mcp.kernel.server import the_server
+from jupyter_mcp.magics import Command
+from jupyter_mcp.magics.card import show_card
+from jupyter_mcp.magics.parsing import Parser
+from jupyter_mcp.results.encoding import shorten
+
+# `%mcp help` imports this module for its docstrings, so DuckDB is loaded by each word itself.
+
+
+def share(shell: InteractiveShell, line: str) -> None:
+    """Let hosts inspect and query variables: %mcp share [VAR ...] [OPTION ...]
+
+    --all              also share each table that exists now
+    --workspace PATH   also share a durable workspace
+    --init             create that workspace if there is none
+    """
+    from jupyter_mcp import sharing
+
+    parser = Parser("%mcp share")
+    parser.add_argument("variables", nargs="*", metavar="VAR")
+    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--workspace")
+    parser.add_argument("--init", action="store_true")
+    for limit in fields(Limits):
+        parser.add_argument(flag(limit.name), type=float if "seconds" in limit.name else int)
+    options = {
+        key: value for key, value in vars(parser.parse_line(line)).items() if value is not None
+    }
+    names = " ".join(options.pop("variables")).replace(",", " ").split()
+    if not names and options == {"all": False, "init": False}:
+        raise UsageError("Say what to share: %mcp share VAR ..., --all or --workspace PATH.")
+    shared = sharing.share(*names, **options)
+    if options["all"] and not shared.data.variables.tables():
+        print("There is no table to share yet.")
+    show_card(shared.server)
+
+
+share.__doc__ = (share.__doc__ or "").rstrip(" ") + "".join(
+    f"    {flag(limit.name)} N   the most {limit.metadata['help']}\n" for limit in fields(Limits)
+)
+
+
+def history(shell: InteractiveShell, line: str) -> None:
+    """Show the changes to shared tables: %mcp history"""
+    from jupyter_mcp.sharing import current_sharing
+
+    Parser("%mcp history").parse_line(line)
+    entries = reversed(current_sharing().history())
+    _show("\n".join(map(_entry, entries)) or "No shared table has been changed.")
+
+
+def _entry(change: dict[str, Any]) -> str:
+    from jupyter_mcp.data.changes.reports import in_words
+
+    when = datetime.fromisoformat(change["time"]).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+    state = "can be undone" if change["undoable"] else "can no longer be undone"
+    if "undone_at" in change:
+        state = f"undone by {change['undone_by']}"
+    summary = shorten(" ".join(redacted(the_server().redactor, change["summary"]).split()), 300)
+    heading = f"{change['change_id']}  {when}  {change['caller']}  {change['database']}  ({state})"
+    return "\n    ".join([heading, summary, *map(in_words, change["tables"])])
+
+
+def undo(shell: InteractiveShell, line: str) -> None:
+    """Take back the latest change to a shared table: %mcp undo [CHANGE_ID]"""
+    from jupyter_mcp.sharing import current_sharing
+
+    parser = Parser("%mcp undo")
+    parser.add_argument("change_id", nargs="?")
+    receipt = current_sharing().undo(parser.parse_line(line).change_id)
+    tables = ", ".join(f"{table['action']} {table['table']}" for table in receipt["tables"])
+    _show(f"Undid {receipt['change_id']}: {tables}.")
+
+
+def _show(text: str) -> None:
+    """Hosts wrote some of it, and it is saved with the notebook."""
+    safe = redacted(the_server().redactor, text)
+    print("".join(c if c.isprintable() or c == "\n" else " " for c in safe))
+
+
+COMMANDS: dict[str, Command] = {"share": share, "history": history, "undo": undo}

@@ -1,0 +1,199 @@
+import csv
+import io
+import json
+import sqlite3
+
+import duckdb
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jupyter_mcp.data.limits import Limits
+from jupyter_mcp.data.text.columns import typed
+from jupyter_mcp.data.text.exporting import export
+from jupyter_mcp.data.text.grids import Reading, read_grid
+from support.data import Notebook, refused
+
+CLEAN = "id,name,price,day\n007,Zoë,1.5,2024-02-01\n8,#b,,2024-12-31\n"
+ROWS = [["007", "Zoë", 1.5, "2024-02-01"], ["8", "#b", None, "2024-12-31"]]
+
+
+def loaded(content, form="csv", **reading):
+    book = Notebook()
+    receipt = book.load(content, form, **reading)
+    return book.query("FROM t"), receipt["tables"][0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r").rstrip(),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        "sep=|\n" + CLEAN.replace(",", "|"),
+        "\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("Zoë", '"Zoë"').replace("1.5", '"1.5"'),
+    ],
+)
+def test_csv_is_read_as_people_save_it(content):
+    answer, _ = loaded(content)
+    assert answer.names == ["id", "name", "price", "day"]
+    assert (answer.types, answer.rows) == (["VARCHAR", "VARCHAR", "DOUBLE", "DATE"], ROWS)
+
+
+@pytest.mark.parametrize(
+    ("content", "words", "reading"),
+    [
+        ("Prices\n" + CLEAN, "skip_rows=1", {"skip_rows": 1}),
+        ("Prices,,,\n\n" + CLEAN, "skip_rows=2", {"skip_rows": 2}),
+        (CLEAN.partition("\n")[2], "header=false", {"header": False}),
+        (CLEAN.replace(",,2024-12-31", ""), "pad_rows", {"pad_rows": True}),
+        ("a,b;c\n007,x;y\n8,x;y\n", "delimiter", {"delimiter": ","}),
+    ],
+)
+def test_an_ambiguous_shape_names_the_argument_that_settles_it(content, words, reading):
+    with refused("BAD_IMPORT", words):
+        loaded(content)
+    assert [row[0] for row in loaded(content, **reading)[0].rows] == ["007", "8"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "words", "reading", "values"),
+    [
+        (["1,5", "1.234,25"], "decimal", {"decimal": ","}, [1.5, 1234.25]),
+        (["1.234", "12"], "decimal", {"decimal": ","}, [1234, 12]),
+        (["1.234", "12"], "decimal", {"decimal": "."}, [1.234, 12]),
+        (["1,234", "5"], "decimal", {"decimal": "."}, [1234, 5]),
+        (["01/02/2024"], "date_format", {"date_format": "%d/%m/%Y"}, ["2024-02-01"]),
+        (["1", "N/A"], "nulls", {"nulls": ["N/A"]}, [1, None]),
+    ],
+)
+def test_an_ambiguous_value_stays_text_until_it_is_settled(cells, words, reading, values):
+    content = "k;v\n" + "".join(f"x;{cell}\n" for cell in cells)
+    answer, report = loaded(content)
+    assert [row[1] for row in answer.rows] == cells
+    assert words in report["notes"][0]
+    assert [row[1] for row in loaded(content, **reading)[0].rows] == values
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["1", "+33123"], ["9223372036854775808"], ["0.5", "9007199254740993"], ["1e999"], ["NA", "no"],
+     ["0.12345678901234567890123"], ["2024-02-30"], ["2024-01-01 10:00", "2024-01-01 10:00Z"], ["٣"]],
+)  # fmt: skip
+def test_what_a_type_would_alter_stays_text(cells):
+    assert typed(cells, Reading(), from_json=False)[:2] == ("VARCHAR", cells)
+
+
+@pytest.mark.parametrize("form", ["json", "jsonl"])
+def test_json_keeps_its_own_types(form):
+    records = [
+        '{"zip": "01234", "n": 9007199254740993, "x": 1.234, "ok": true, "more": {"a": [1.10]}}',
+        '{"zip": "5", "n": null, "x": 2, "mixed": "", "more": null}',
+    ]
+    content = f"[{','.join(records)}]" if form == "json" else "\r\n\r\n".join(records)
+    assert loaded("\ufeff" + content, form)[0].rows == [
+        ["01234", 9007199254740993, 1.234, True, '{"a": [1.10]}', None],
+        ["5", None, 2.0, None, None, ""],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("form", "content", "words"),
+    [
+        ("csv", " \n", "empty"),
+        ("csv", "a,b\n1,2,3\n4,5\n6,7\n", "Line 2"),
+        ("csv", 'a,b\n1,"2\n3,4\n', "quote"),
+        ("csv", "a,b\n1,2\na,b\n", "repeats the header"),
+        ("csv", "a\0,\0b\0", "encoding"),
+        ("json", '{"a": 1}\n{"a": 2}', "jsonl"),
+        ("json", '[{"a": 1, "a": 2}]', "twice"),
+        ("json", "[1, 2]", "object"),
+        ("json", '[{"a": "\\ud800"}]', "Unicode"),
+        ("json", '[{"a": ' + "[" * 100 + "]" * 100 + "}]", "deep"),
+        pytest.param("json", "[" * 100_000, "deep", id="very deep"),
+        ("jsonl", '{"a": 1}\n{"a": ', "Line 2"),
+    ],
+)
+def test_bad_content_gets_a_message_that_names_the_cause(form, content, words):
+    with refused("BAD_IMPORT", words):
+        loaded(content, form)
+
+
+@pytest.mark.parametrize("limit", ["bytes", "rows", "columns", "cells"])
+def test_an_import_past_a_limit_is_refused(limit):
+    for form, content in [("csv", CLEAN), ("json", '[{"a": 1, "b": 2}, {}]')]:
+        with refused("LIMIT_EXCEEDED", f"--max-import-{limit}"):
+            Notebook({f"max_import_{limit}": 1}).load(content, form)
+
+
+def test_a_retried_import_changes_nothing_more():
+    book = Notebook()
+    receipt = book.load(CLEAN)
+    assert book.load(CLEAN) == receipt
+    with refused("NAME_TAKEN"):
+        book.load(CLEAN + "9,c,1,2024-01-01")
+    book.names["t"].loc[0, "price"] = 0
+    with refused("STALE_PLAN"):
+        book.load(CLEAN)
+
+
+words = st.text(st.sampled_from("ab,;\t|\"'\n#é "), min_size=1).filter(lambda s: s == s.strip())
+
+
+@given(st.lists(st.tuples(words, words), min_size=1, max_size=5), st.sampled_from(",;\t|"))
+def test_no_row_or_character_of_csv_is_lost(rows, delimiter):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([("x", "y"), *rows])
+    grid = read_grid(text.getvalue(), "csv", Reading(), Limits())
+    assert (grid.labels, grid.rows) == (["x", "y"], [list(row) for row in rows])
+
+
+@settings(max_examples=300)
+@given(st.floats(allow_nan=False), st.sampled_from(["{!r}", "{:.16e}", "{:.18e}"]))
+def test_any_double_is_read_back_as_itself(number, style):
+    column = typed([style.format(number), "0.5"], Reading(decimal="."), from_json=False)
+    assert (column.type, float(column.values[0])) == ("DOUBLE", number)
+
+
+ODD = 'x"); DROP TABLE t; --'
+
+
+def test_names_and_values_stay_text_in_exports():
+    frame = pd.DataFrame({ODD: ["=1+1", "it's\0\n", None], "@n": [-1.5, float("inf"), None]})
+    database = Notebook(t=frame).data.variables
+    rows = list(csv.reader(io.StringIO(export(database, "t", "csv", 1000))))
+    assert rows == [[ODD, "'@n"], ["'=1+1", "-1.5"], ["it's\0\n", "Infinity"], ["", ""]]
+    first = export(database, "t", "jsonl", 1000).splitlines()[0]
+    assert json.loads(first) == {ODD: "=1+1", "@n": -1.5}
+    with duckdb.connect() as other:
+        other.execute(export(database, "t", "sql", 1000))
+        assert other.sql("FROM t").columns == [ODD, "@n"]
+        assert other.sql("FROM t").fetchall() == [
+            ("=1+1", -1.5),
+            ("it's\0\n", float("inf")),
+            (None, None),
+        ]
+
+
+def test_an_sqlite_table_is_exported_as_sql_that_rebuilds_it():
+    db, other = sqlite3.connect(":memory:"), sqlite3.connect(":memory:")
+    db.executescript("""
+        CREATE TABLE "a""b" (x, y "INT); DROP TABLE z; --");
+        INSERT INTO "a""b" VALUES (x'00ff', 0.1), ('it''s', NULL);
+    """)
+    other.executescript(export(Notebook(db=db).data.database("db"), 'a"b', "sql", 1000))
+    assert other.execute('SELECT * FROM "a""b"').fetchall() == [(b"\0\xff", 0.1), ("it's", None)]
+
+
+def test_an_export_is_whole_or_refused():
+    frame = pd.DataFrame({"x": range(1000)})
+    with refused("LIMIT_EXCEEDED", "--max-export-rows"):
+        export(Notebook({"max_export_rows": 999}, t=frame).data.variables, "t", "csv", 10**6)
+    with refused("LIMIT_EXCEEDED", "--max-result"):
+        export(Notebook(t=frame).data.variables, "t", "csv", 2000)
