@@ -1,4 +1,4 @@
-/** The two things that must work while nothing is served, and so cannot use the link. */
+/** What the user could type in a cell: it needs the main thread, or works while nothing is served. */
 
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { KernelMessage } from '@jupyterlab/services';
@@ -48,11 +48,20 @@ export async function startServing(panel: NotebookPanel, line: string): Promise<
   await execute(panel, line);
 }
 
+/** An expression for one of our modules, which binds no name in the user's namespace. */
+function ours(module: string): string {
+  return `__import__('importlib').import_module('jupyter_mcp.${module}')`;
+}
+
+export async function undoChange(panel: NotebookPanel, id: string): Promise<void> {
+  await execute(panel, `${ours('sharing')}.current_sharing().undo(${JSON.stringify(id)})`);
+}
+
 async function browse<T>(panel: NotebookPanel, call: string): Promise<T[]> {
   // The condition keeps a kernel that has connected to nothing from importing anything.
-  const module = "__import__('importlib').import_module('jupyter_mcp.cells.servers')";
-  const loaded = "'jupyter_mcp.connecting' in __import__('sys').modules";
-  return ((await execute(panel, '', `${module}.${call} if ${loaded} else None`)) ?? []) as T[];
+  const loaded = "'jupyter_mcp.client.registry' in __import__('sys').modules";
+  const expression = `${ours('cells.servers')}.${call} if ${loaded} else None`;
+  return ((await execute(panel, '', expression)) ?? []) as T[];
 }
 
 export function listServers(panel: NotebookPanel): Promise<Server[]> {

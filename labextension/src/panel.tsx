@@ -1,5 +1,5 @@
 import { ReactWidget, SidePanel } from '@jupyterlab/ui-components';
-import { AccordionPanel } from '@lumino/widgets';
+import { AccordionPanel, Widget } from '@lumino/widgets';
 import React, { ComponentType } from 'react';
 
 import { plugIcon } from './icon';
@@ -61,9 +61,11 @@ export class McpPanel extends SidePanel {
     this.title.caption = 'MCP';
     this.addClass('jp-mcp-panel');
     SECTIONS.forEach(([title, view]) => this.addWidget(new Section(title, view, current)));
-    SECTIONS.forEach(
-      ([, , open], index) => open || (this.content as AccordionPanel).collapse(index),
-    );
+    const accordion = this.content as AccordionPanel;
+    // Left to itself, the accordion opens a section that began closed to a height of nothing.
+    const height = (section: Widget, index: number) => (section.isHidden ? 0 : index ? 2 : 3);
+    accordion.expansionToggled.connect(() => accordion.setRelativeSizes(this.widgets.map(height)));
+    SECTIONS.forEach(([, , open], index) => open || accordion.collapse(index));
   }
 
   protected onUpdateRequest(): void {

@@ -14,11 +14,12 @@ export interface Offer {
   kind: 'tools' | 'resources' | 'templates' | 'prompts' | 'variables';
   name: string;
   description: string;
-  on: boolean;
-  builtin: boolean;
+  /** Null for what has no switch. */
+  on: boolean | null;
+  builtin?: boolean;
   /** The Python name that it follows. */
-  variable: string | null;
-  schema: Schema | null;
+  variable?: string | null;
+  schema?: Schema | null;
 }
 
 export interface Call {
@@ -38,6 +39,7 @@ export interface Change {
   caller: string;
   time: number;
   undoable: boolean;
+  undone: boolean;
 }
 
 export interface State {
@@ -82,7 +84,6 @@ export interface Requests {
   'panel/cancel': [{ ref: string }, null];
   'panel/switch': [{ kind: string; name: string; on: boolean }, null];
   'panel/stop': [object, null];
-  'panel/undo': [{ id: string }, null];
   'hosts/list': [{ origin: string }, { local: boolean; hosts: Host[] }];
   'hosts/install': [{ host: string }, string];
   'guests/list': [object, Guest[]];

@@ -19,6 +19,13 @@ export interface ToolResult {
   isError?: boolean;
 }
 
+const PROTOCOL_VERSION = '2026-07-28';
+const ENVELOPE = {
+  'io.modelcontextprotocol/protocolVersion': PROTOCOL_VERSION,
+  'io.modelcontextprotocol/clientInfo': { name: 'MCP panel', version: '1' },
+  'io.modelcontextprotocol/clientCapabilities': {},
+};
+
 /** One open notebook: its socket to Jupyter Server, and what its kernel serves. */
 export class Tab {
   readonly changed = new Signal<this, void>(this);
@@ -51,12 +58,19 @@ export class Tab {
 
   /** Call a tool at the endpoint that hosts use, so that the result is the one they get. */
   async call(name: string, args: Record<string, unknown>): Promise<ToolResult> {
-    const request = { method: 'tools/call', params: { name, arguments: args } };
+    const request = { method: 'tools/call', params: { name, arguments: args, _meta: ENVELOPE } };
+    const headers = {
+      Accept: 'application/json',
+      'Content-Type': 'application/json',
+      'MCP-Protocol-Version': PROTOCOL_VERSION,
+      'Mcp-Method': request.method,
+      'Mcp-Name': name,
+    };
     const response = await ServerConnection.makeRequest(
       new URL(this.endpoint ?? '', this.settings.baseUrl).href,
       {
         method: 'POST',
-        headers: { 'Content-Type': 'application/json', Accept: 'application/json' },
+        headers,
         body: JSON.stringify({ jsonrpc: '2.0', id: 1, ...request }),
       },
       this.settings,

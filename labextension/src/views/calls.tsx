@@ -1,4 +1,4 @@
-import React, { Fragment } from 'react';
+import React from 'react';
 
 import { Call } from '../protocol';
 import { Tab } from '../tab';
@@ -46,16 +46,16 @@ function Outcome({ tab, call: { ref, name, outcome, seconds } }: { tab: Tab; cal
   );
 }
 
-function Details({ tab, call: { ref, outcome } }: { tab: Tab; call: Call }) {
+function Details({ tab, call: { ref, outcome, caller } }: { tab: Tab; call: Call }) {
   const { value = {}, error } = useAnswer(() => tab.request('panel/call', { ref }), [outcome]);
   return (
     <>
-      <Note>{error}</Note>
+      <Note>{error ?? `${ref}, from ${caller}`}</Note>
       {Object.entries(value).map(([title, text]) => (
-        <Fragment key={title}>
+        <div key={title} className={title === 'Traceback' ? 'jp-mcp-traceback' : undefined}>
           <h4 className="jp-mcp-heading">{title}</h4>
           <Text>{text}</Text>
-        </Fragment>
+        </div>
       ))}
     </>
   );

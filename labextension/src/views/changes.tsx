@@ -1,5 +1,6 @@
 import React from 'react';
 
+import { undoChange } from '../kernel';
 import { Tab } from '../tab';
 import { Action, clock, Note, Row, Text } from './controls';
 
@@ -10,14 +11,18 @@ export function Changes({ tab }: { tab: Tab }) {
   }
   return (
     <ul aria-label="Changes">
-      {changes.map(({ id, tables, summary, caller, time, undoable }) => (
+      {changes.map(({ id, tables, summary, caller, time, undoable, undone }) => (
         <Row
           key={id}
           name={tables}
           detail={`${clock(time)} ${caller}`}
           end={
-            undoable && (
-              <Action label="Undo" subject={tables} run={() => tab.request('panel/undo', { id })} />
+            undone ? (
+              <span className="jp-mcp-outcome">undone</span>
+            ) : (
+              undoable && (
+                <Action label="Undo" subject={tables} run={() => undoChange(tab.panel, id)} />
+              )
             )
           }
         >

@@ -6,7 +6,7 @@ import { Tab } from '../tab';
 import { Action, attempt, Group, Note, Row, Text } from './controls';
 import { Trial } from './trial';
 
-const GROUPS: [title: string, belongs: (offer: Offer) => boolean][] = [
+const GROUPS: [title: string, belongs: (offer: Offer) => unknown][] = [
   ['Tools', offer => offer.kind === 'tools' && !offer.builtin],
   ['Resources', offer => offer.kind === 'resources' || offer.kind === 'templates'],
   ['Prompts', offer => offer.kind === 'prompts'],
@@ -69,7 +69,7 @@ const Offers = memo(function Offers({ tab, offers }: { tab: Tab; offers: Offer[]
 function OfferRow({ tab, offer }: { tab: Tab; offer: Offer }) {
   const { kind, name, description, on, schema } = offer;
   const flip = () => tab.request('panel/switch', { kind, name, on: !on });
-  const toggle = (
+  const toggle = on !== null && (
     <button
       className="jp-switch"
       role="switch"

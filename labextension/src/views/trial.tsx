@@ -99,9 +99,13 @@ function Input({ name, required, schema }: { name: string; required: boolean; sc
   );
 }
 
+function reveal(node: HTMLElement | null): void {
+  node?.scrollIntoView({ block: 'nearest' });
+}
+
 function Result({ content, structuredContent, isError }: ToolResult) {
   return (
-    <div className="jp-mcp-result" role="status" data-failed={isError}>
+    <div className="jp-mcp-result" role="status" data-failed={isError} ref={reveal}>
       <h4 className="jp-mcp-heading">The model gets{isError && ' an error'}</h4>
       {content.map((block, index) =>
         block.type === 'image' && /^image\/(png|jpeg)$/.test(block.mimeType ?? '') ? (

@@ -1,0 +1,41 @@
+"""Requests from a tool's thread to the Jupyter Server that started this kernel."""
+
+import asyncio
+from concurrent.futures import wait
+from typing import Any
+
+from jupyter_mcp.context import Context
+from jupyter_mcp.errors import ToolError
+from jupyter_mcp.kernel.server import Server
+from jupyter_mcp.link.peer import LinkClosed, Peer, Refusal
+from jupyter_mcp.link.wire import Message
+
+
+def jupyter_peer(server: Server) -> Peer | None:
+    """The link to that server, if there is one: there is none under VS Code or in a terminal."""
+    return next((link.peer for link in list(server.links) if link.kind == "jupyter"), None)
+
+
+def ask(peer: Peer, method: str, params: Message, ctx: Context) -> Any:
+    """Wait for the answer, or until the call of `ctx` is cancelled, which withdraws the request."""
+    answer = asyncio.run_coroutine_threadsafe(relay(peer, method, params), peer.loop)
+    while not wait([answer], timeout=0.1).done:
+        if ctx.cancelled and answer.cancel():
+            raise ToolError("The call was cancelled.", "CANCELLED")
+    try:
+        return answer.result()
+    except Refusal as refusal:
+        raise ToolError(refusal.message, (refusal.data or {}).get("code", "TOOL_ERROR")) from None
+    except LinkClosed:
+        raise ToolError("Jupyter Server stopped before it answered.") from None
+
+
+async def relay(peer: Peer, method: str, params: Message) -> Any:
+    """Make a request, and tell the other end if nobody waits for its answer any more."""
+    number, answer = peer.request(method, params)
+    try:
+        return await answer
+    except asyncio.CancelledError:
+        peer.forget(number)
+        peer.notify("notifications/cancelled", {"requestId": number})
+        raise

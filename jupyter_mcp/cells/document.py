@@ -1,0 +1,87 @@
+"""Reading and changing a notebook in nbformat's shape. `labextension/src/cells.ts` does the same
+to a notebook that is open, and takes the same requests.
+"""
+
+from hashlib import blake2b
+from typing import Any
+
+from jupyter_mcp.errors import ToolError
+
+Cell = dict[str, Any]
+Notebook = dict[str, Any]
+
+
+def version(cell: Cell) -> str:
+    """A word that changes with the cell's type or source. Hosts quote it to show what they saw."""
+    text = f"{cell['cell_type']}\n{cell['source']}"
+    return "v" + blake2b(text.encode(errors="replace"), digest_size=4).hexdigest()
+
+
+def with_ids(notebook: Notebook) -> Notebook:
+    """Give each cell a distinct id, the same at every reading of a file that has none."""
+    taken = {cell.get("id") for cell in notebook["cells"]}
+    seen = set()
+    for number, cell in enumerate(notebook["cells"], 1):
+        if "id" not in cell or cell["id"] in seen:
+            cell["id"] = f"cell-{number}"
+            while cell["id"] in taken:
+                cell["id"] += "_"
+        seen.add(cell["id"])
+    notebook["nbformat_minor"] = max(notebook["nbformat_minor"], 5)
+    return notebook
+
+
+def position(cells: list[Cell], cell_id: str) -> int:
+    for index, cell in enumerate(cells):
+        if cell["id"] == cell_id:
+            return index
+    raise ToolError(f"No cell has the id {cell_id}. read_notebook lists the ids.", "NO_SUCH_CELL")
+
+
+def select(cells: list[Cell], ids: list[str] | None, outputs: bool) -> list[Cell]:
+    """Those cells, or all. Without `outputs`, only the kind of each output is given."""
+
+    def brief(cell: Cell) -> Cell:
+        kept = cell.get("outputs", ())
+        return {
+            "id": cell["id"],
+            "cell_type": cell["cell_type"],
+            "source": cell["source"],
+            "metadata": {} if ids is None else cell.get("metadata", {}),
+            "execution_count": cell.get("execution_count"),
+            "outputs": kept if outputs else [{"output_type": o["output_type"]} for o in kept],
+        }
+
+    chosen = cells if ids is None else [cells[position(cells, cell_id)] for cell_id in ids]
+    return [brief(cell) for cell in chosen]
+
+
+def edited(cells: list[Cell], edit: dict[str, Any]) -> list[Cell]:
+    """The cells after `edit`. Those given are left as they are."""
+    action, cells = edit["action"], list(cells)
+    place = position(cells, edit["before"]) if edit.get("before") else len(cells)
+    if action == "insert":
+        cells.insert(place, _new_cell(edit, {}))
+        return cells
+    index = position(cells, edit["id"])
+    cell = cells[index]
+    if version(cell) != version(edit["expected"]):
+        raise ToolError(f"Cell {edit['id']} has just been changed. Read it again.", "STALE_CELL")
+    if action == "delete":
+        del cells[index]
+    elif action == "move":
+        cells.insert(place - (place > index), cells.pop(index))
+    elif action == "clear":
+        cells[index] = cell | {"outputs": [], "execution_count": None}
+    elif edit["cell_type"] == cell["cell_type"]:
+        cells[index] = cell | {"source": edit["source"]}
+    else:
+        cells[index] = _new_cell(edit, cell["metadata"])
+    return cells
+
+
+def _new_cell(edit: dict[str, Any], metadata: dict[str, Any]) -> Cell:
+    cell = {key: edit[key] for key in ("id", "cell_type", "source")} | {"metadata": metadata}
+    if cell["cell_type"] == "code":
+        cell |= {"outputs": [], "execution_count": None}
+    return cell

@@ -1,0 +1,211 @@
+"""The built-in tools that read, edit and run the notebook's cells.
+
+Each runs on a thread of its own and never holds the kernel, so a host can read while a cell runs,
+and the cells that it runs can start. Docstrings here are what the model reads: keep them short.
+"""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from jupyter_mcp.cells.asking import ask, jupyter_peer
+from jupyter_mcp.cells.document import Cell, select, version, with_ids
+from jupyter_mcp.cells.showing import in_full, outline
+from jupyter_mcp.context import Context
+from jupyter_mcp.errors import ToolError
+from jupyter_mcp.kernel.offers import Offer, builtin
+from jupyter_mcp.kernel.server import Server
+
+CellType = Literal["code", "markdown", "raw"]
+
+_NO_CALL = Context()
+_UNSAVED = "This is the file as it was last saved. Its editor may hold later changes.\n"
+
+
+class CellTools:
+    """The provider of these tools. The options decide which of them it offers."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+
+    def offers(self) -> list[Offer]:
+        options = self._server.options
+        return [
+            *(self._reading if options.allow_read or options.allow_edit else ()),
+            *(self._editing if options.allow_edit else ()),
+            *(self._running if options.allow_edit and options.allow_exec else ()),
+        ]
+
+    def remove(self, name: str) -> bool:
+        return False
+
+    @cached_property
+    def _reading(self) -> list[Offer]:
+        return [builtin(self.read_notebook, scope="read", executor="thread")]
+
+    @cached_property
+    def _editing(self) -> list[Offer]:
+        harmless = (self.insert_cell, self.move_cell)
+        return [
+            builtin(
+                tool,
+                scope="edit",
+                changes=True,
+                destructive=tool not in harmless,
+                executor="thread",
+            )
+            for tool in (*harmless, self.edit_cell, self.delete_cell, self.clear_cell)
+        ]
+
+    @cached_property
+    def _running(self) -> list[Offer]:
+        return [
+            builtin(self.run_cells, scope="exec", changes=True, open_world=True, executor="thread"),
+            builtin(self.interrupt_cell, scope="exec", changes=True, executor="thread"),
+        ]
+
+    def read_notebook(
+        self, cell_ids: list[str] | None = None, outputs: bool = True, ctx: Context = _NO_CALL
+    ) -> Any:
+        """An outline of the notebook's cells or, given cell_ids, those cells with their outputs.
+
+        Each cell comes with its id and version, which edits need.
+        """
+        wanted = {
+            "ids": list(dict.fromkeys(cell_ids)) if cell_ids else None,
+            "outputs": outputs and bool(cell_ids),
+        }
+        note = ""
+        if jupyter_peer(self._server):
+            cells = self._ask("cells/read", wanted, ctx)
+        else:
+            cells, note = select(self._saved_cells(), **wanted), _UNSAVED  # type: ignore[arg-type]
+        return in_full(cells, note, outputs=outputs) if cell_ids else note + outline(cells)
+
+    def insert_cell(
+        self,
+        source: str,
+        before: str | None = None,
+        cell_type: CellType = "code",
+        ctx: Context = _NO_CALL,
+    ) -> str:
+        """Add a cell before the one with that id, or else at the end. It is not run."""
+        cell = {"id": os.urandom(4).hex(), "cell_type": cell_type, "source": _lines(source)}
+        self._ask("cells/edit", {"action": "insert", "before": before, **cell}, ctx)
+        return f"Inserted cell {cell['id']}, version {version(cell)}."
+
+    def edit_cell(
+        self,
+        cell_id: str,
+        version: str,
+        source: str,
+        old: str | None = None,
+        cell_type: CellType | None = None,
+        ctx: Context = _NO_CALL,
+    ) -> str:
+        """Replace a cell's source or, given `old`, just the one place where that text stands."""
+        cell = self._as_read(cell_id, version, ctx)
+        _check_unlocked(cell, "editable")
+        source = _lines(source)
+        if old:
+            if (count := cell["source"].count(old := _lines(old))) != 1:
+                advice = "Give more of the text around it." if count else "Copy it exactly."
+                message = f"old must stand once in cell {cell_id}, not {count} times. {advice}"
+                raise ToolError(message, "INVALID_ARGUMENTS")
+            source = cell["source"].replace(old, source)
+        elif old == "":
+            message = "old is empty. Leave it out to replace the whole source."
+            raise ToolError(message, "INVALID_ARGUMENTS")
+        changed = {"cell_type": cell_type or cell["cell_type"], "source": source}
+        return self._edit("write", cell, ctx, **changed)
+
+    def move_cell(
+        self, cell_id: str, version: str, before: str | None = None, ctx: Context = _NO_CALL
+    ) -> str:
+        """Move a cell to before the one with that id, or else to the end."""
+        return self._edit("move", self._as_read(cell_id, version, ctx), ctx, before=before)
+
+    def delete_cell(self, cell_id: str, version: str, ctx: Context = _NO_CALL) -> str:
+        """Delete a cell."""
+        cell = self._as_read(cell_id, version, ctx)
+        _check_unlocked(cell, "editable", "deletable")
+        self._edit("delete", cell, ctx)
+        return f"Deleted cell {cell_id}."
+
+    def clear_cell(self, cell_id: str, version: str, ctx: Context = _NO_CALL) -> str:
+        """Clear a cell's outputs."""
+        cell = self._as_read(cell_id, version, ctx)
+        if cell["cell_type"] != "code":
+            raise ToolError(
+                f"Cell {cell_id} is not code, so it has no outputs.", "INVALID_ARGUMENTS"
+            )
+        return self._edit("clear", cell, ctx)
+
+    def run_cells(self, cell_ids: list[str], ctx: Context = _NO_CALL) -> Any:
+        """Run cells in this order, until one fails, and give their outputs."""
+        if not cell_ids:
+            raise ToolError("cell_ids is empty. read_notebook lists the ids.", "INVALID_ARGUMENTS")
+        if getattr(ctx.exchange, "waiter", None):
+            raise ToolError("A cell cannot wait for cells that would run after it.", "BUSY")
+        ran = self._ask("cells/run", {"ids": cell_ids}, ctx)
+        left = cell_ids[len(ran) :]
+        note = f"Cell {ran[-1]['id']} failed, so {', '.join(left)} did not run.\n" if left else ""
+        return in_full(ran, note, source=False)
+
+    def interrupt_cell(self, ctx: Context = _NO_CALL) -> str:
+        """Interrupt the cell that is running now."""
+        if not self._server.scheduler.cells:
+            return "No cell is running."
+        self._ask("cells/interrupt", {}, ctx)
+        return "Interrupted the running cell."
+
+    def _as_read(self, cell_id: str, seen: str, ctx: Context) -> Cell:
+        cell: Cell = self._ask("cells/read", {"ids": [cell_id], "outputs": False}, ctx)[0]
+        if version(cell) != seen:
+            # The present version is not given: an edit that quoted it would overwrite unseen work.
+            message = f"Cell {cell_id} is not at version {seen}, so nothing was changed."
+            raise ToolError(f"{message} Read it again with read_notebook.", "STALE_CELL")
+        return cell
+
+    def _edit(self, action: str, cell: Cell, ctx: Context, **details: Any) -> str:
+        expected = {"cell_type": cell["cell_type"], "source": cell["source"]}
+        edit = {"action": action, "id": cell["id"], "expected": expected, **details}
+        self._ask("cells/edit", edit, ctx)
+        return f"Done. Cell {cell['id']} is at version {version(cell | details)}."
+
+    def _ask(self, method: str, params: dict[str, Any], ctx: Context) -> Any:
+        if peer := jupyter_peer(self._server):
+            return ask(peer, method, params, ctx)
+        raise ToolError(
+            "No Jupyter Server with jupyter_mcp runs this kernel, as under VS Code. Its editor "
+            "would not see the change, and would overwrite it. Ask the user to make the change, "
+            "or to open the notebook in JupyterLab.",
+            "NOT_EDITABLE",
+        )
+
+    def _saved_cells(self) -> list[Cell]:
+        import nbformat
+
+        path = self._server.path
+        if not path or not path.endswith(".ipynb") or not Path(path).is_file():
+            raise ToolError("This kernel has no notebook file. Ask the user to save it.", "NO_FILE")
+        try:
+            # `nbformat.read` would also validate, and make up other ids at each reading.
+            notebook = nbformat.convert(nbformat.reader.reads(Path(path).read_text("utf-8-sig")), 4)
+            cells: list[Cell] = with_ids(notebook)["cells"]
+        except (ValueError, KeyError, AttributeError, nbformat.ValidationError) as error:
+            message = f"{Path(path).name} is not a valid notebook ({type(error).__name__})."
+            raise ToolError(f"{message} Ask the user to save it again.", "NO_FILE") from None
+        return cells
+
+
+def _lines(text: str) -> str:
+    # An editor counts CRLF as one character and its model as two, and they would drift apart.
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _check_unlocked(cell: Cell, *rights: str) -> None:
+    for right in rights:
+        if cell["metadata"].get(right) is False:
+            raise ToolError(f"The user has marked cell {cell['id']} as not {right}.", "FORBIDDEN")

@@ -1,0 +1,88 @@
+"""The panel's ways to let a host in: installing ours, or giving a guest a token."""
+
+import os
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from tornado.httputil import HTTPServerRequest
+
+from jupyter_mcp.access.tokens import Guest, Tokens
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.hosts import HOSTS, config_text, install
+from jupyter_mcp.hosts.remotes import install_command
+from jupyter_mcp.lab.notebooks import Notebooks
+from jupyter_mcp.lab.tabs import Tab
+from jupyter_mcp.link.peer import Refusal
+from jupyter_mcp.link.wire import Message
+
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[?::1\]?")
+
+
+class Invitations:
+    """Made on the server's loop for one request, which then runs on a thread: it uses files."""
+
+    def __init__(self, notebooks: Notebooks, tab: Tab, request: HTTPServerRequest) -> None:
+        link = notebooks.link(tab.kernel_id)
+        self._path = notebooks.real_path(tab.path)
+        self._everything = notebooks.endpoint()
+        self._this_notebook = notebooks.endpoint(link)
+        # Behind a proxy the address is local too, but the name that the browser used is not.
+        self._local = "JUPYTERHUB_USER" not in os.environ and all(
+            _LOOPBACK.fullmatch(name or "") for name in (request.remote_ip, request.host_name)
+        )
+
+    def method(self, name: str) -> Callable[..., Any]:
+        methods: dict[str, Callable[..., Any]] = {
+            "hosts/list": self._hosts,
+            "hosts/install": self._install,
+            "guests/list": self._guests,
+            "guests/create": self._invite,
+            "guests/revoke": lambda name: Tokens().revoke(name),
+        }
+        if name not in methods:
+            raise Refusal(-32601, f"Jupyter Server does not know {name}. Restart it.")
+        return methods[name]
+
+    def _hosts(self, origin: str) -> Message:
+        def config(host: str) -> str:
+            # A config names an interpreter, and only the user's own machine knows theirs.
+            if self._local:
+                return config_text(host)
+            return install_command(origin + self._everything).replace("HOST", host, 1)
+
+        hosts = [{"id": h.name, "title": h.title, "config": config(h.name)} for h in HOSTS.values()]
+        return {"local": self._local, "hosts": hosts}
+
+    def _install(self, host: str) -> str:
+        if not self._local:
+            raise UsageError("Jupyter runs on another machine. Run the command on your own.")
+        return install(host, scope="user")
+
+    def _guests(self) -> list[Message]:
+        return [
+            {"name": guest.name, "access": _access(guest)}
+            for guest in Tokens().list()
+            if guest.caller.may_reach(self._path)
+        ]
+
+    def _invite(
+        self, name: str, tools: list[str], scopes: list[str], days: float, origin: str
+    ) -> Message:
+        if not 0 < days <= 36500:
+            raise UsageError("A token can last from 1 to 36,500 days.")
+        token = Tokens().create(
+            name, notebooks=[self._path], tools=tools or None, scopes=scopes, lifetime=days * 86400
+        )
+        return {"token": token, "command": install_command(origin + self._this_notebook)}
+
+
+def _access(guest: Guest) -> str:
+    facts = [*(guest.tools or ["all tools"]), *guest.scopes]
+    if guest.notebooks is None:
+        facts.append("all notebooks")
+    if guest.expires is not None:
+        day = datetime.fromtimestamp(guest.expires).date()
+        facts.append("expired" if guest.expired else f"until {day}")
+    return ", ".join(facts)

@@ -1,0 +1,171 @@
+"""Answers a kernel's requests about its own notebook, from exactly one tab or else the file."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+from weakref import WeakKeyDictionary
+
+from jupyter_core.utils import ensure_async
+from jupyter_server.serverapp import ServerApp
+from jupyter_server.utils import url_path_join
+from tornado.web import HTTPError
+
+from jupyter_mcp.access.caller import OWNER
+from jupyter_mcp.cells.asking import relay
+from jupyter_mcp.cells.document import Cell, edited, select
+from jupyter_mcp.errors import ToolError
+from jupyter_mcp.gateway.core import Gateway
+from jupyter_mcp.gateway.notebooks import Link
+from jupyter_mcp.lab.files import NotebookFile
+from jupyter_mcp.lab.tabs import Tab
+from jupyter_mcp.link.peer import LinkClosed, Refusal
+from jupyter_mcp.link.wire import Message
+
+_APPROVAL_SECONDS = 120
+
+
+class Notebooks:
+    """This server's serving kernels, and the tabs that have their notebooks open.
+
+    Attributes:
+        tabs: The one that was used last is at the end.
+    """
+
+    def __init__(self, serverapp: ServerApp, gateway: Gateway) -> None:
+        self.serverapp = serverapp
+        self.gateway = gateway
+        self._kernels: Any = serverapp.kernel_manager  # with methods that may be async
+        self.tabs: list[Tab] = []
+        self._files: WeakKeyDictionary[Link, NotebookFile] = WeakKeyDictionary()
+        gateway.notebooks.watchers.append(self.inform_tabs)
+        gateway.notebooks.methods |= {
+            "cells/read": partial(self._answer, "cells/read", self._read),
+            "cells/edit": partial(self._answer, "cells/edit", self._edit),
+            "cells/run": partial(self._answer, "cells/run", self._run),
+            "cells/interrupt": self._interrupt,
+            "tab/approve": self._approve,
+        }
+
+    def link(self, kernel_id: str) -> Link | None:
+        links = self.gateway.notebooks.links
+        return next((link for link in links if link.catalog.kernel_id == kernel_id), None)
+
+    def endpoint(self, link: Link | None = None) -> str:
+        """The path of the URL at which hosts reach all notebooks, or that of `link`."""
+        path: str = url_path_join(self.serverapp.base_url, self.gateway.settings.path.strip("/"))
+        if link is None or link.notebook is None:
+            return path
+        return f"{path}/{quote(self.gateway.view_for(OWNER).labels[link.notebook], safe='')}"
+
+    def real_path(self, path: str) -> str:
+        return os.path.realpath(Path(self.serverapp.root_dir, path.lstrip("/")))
+
+    def inform_tabs(self) -> None:
+        for tab in self.tabs:
+            link = self.link(tab.kernel_id)
+            tab.inform(link, self.endpoint(link) if link else None)
+
+    async def _answer(
+        self,
+        method: str,
+        from_file: Callable[[Link, NotebookFile, Message], Awaitable[Any]],
+        link: Link,
+        params: Message,
+    ) -> Any:
+        try:
+            path = await self._path(link)
+            if tab := self._tab(link, path):
+                return await relay(tab, method, params)
+            if link not in self._files or self._files[link].path != path:
+                self._files[link] = NotebookFile(self.serverapp.contents_manager, path)
+            return await from_file(link, self._files[link], params)
+        except ToolError as error:
+            code, message = error.code, error.message
+        except LinkClosed:
+            code, message = "TOOL_ERROR", "The tab closed before it answered. Read the cells again."
+        except (HTTPError, OSError) as error:
+            # The error's own words can quote the file, or the server's folders.
+            self.serverapp.log.warning("jupyter_mcp could not use a notebook's file: %s", error)
+            code = "NO_FILE"
+            message = "Jupyter could not read or save the notebook's file. Its log says why."
+        raise Refusal(-32000, message, {"code": code})
+
+    async def _path(self, link: Link) -> str:
+        """The notebook's present path, as the contents manager knows it."""
+        paths: list[str] = [
+            session["path"]
+            for session in await self.serverapp.session_manager.list_sessions()
+            if session["kernel"]["id"] == link.catalog.kernel_id and session["type"] == "notebook"
+        ]
+        if len(paths) > 1:  # notebooks can share a kernel
+            paths = [path for path in paths if self.real_path(path) == link.catalog.path]
+        if not paths:
+            raise ToolError("This kernel does not belong to a notebook.", "NO_FILE")
+        return paths[0]
+
+    def _tab(self, link: Link, path: str | None = None) -> Tab | None:
+        own = (tab for tab in reversed(self.tabs) if tab.kernel_id == link.catalog.kernel_id)
+        return next((tab for tab in own if path in (None, tab.path)), None)
+
+    def _is_open_elsewhere(self, link: Link) -> bool:
+        return bool(self._kernels.kernel_model(link.catalog.kernel_id)["connections"])
+
+    def _check_closed(self, link: Link) -> None:
+        if self._is_open_elsewhere(link):
+            raise ToolError(
+                "The kernel is in use by an editor that would not see the change, and would "
+                "overwrite it. Ask the user to open the notebook in JupyterLab or Jupyter "
+                "Notebook (or to reload its tab), or to close that editor.",
+                "NOT_EDITABLE",
+            )
+
+    async def _read(self, _: Link, file: NotebookFile, params: Message) -> list[Cell]:
+        return select(await file.cells(), **params)
+
+    async def _edit(self, link: Link, file: NotebookFile, params: Message) -> None:
+        self._check_closed(link)
+        # A cancel must not leave a save half-way.
+        await asyncio.shield(file.change(partial(edited, edit=params)))
+
+    async def _run(self, link: Link, file: NotebookFile, params: Message) -> list[Cell]:
+        self._check_closed(link)
+        select(await file.cells(), params["ids"], outputs=False)  # no cell runs if an id is wrong
+        ran = []
+        for cell_id in params["ids"]:
+            [cell] = select(await file.cells(), [cell_id], outputs=False)
+            if cell["cell_type"] == "code":
+                # A cancel stops the later cells. One that has begun still gets its outputs.
+                cell = await asyncio.shield(self._run_one(link, file, cell))
+            ran.append(cell)
+            if any(output["output_type"] == "error" for output in cell["outputs"]):
+                break
+        return ran
+
+    async def _run_one(self, link: Link, file: NotebookFile, cell: Cell) -> Cell:
+        from jupyter_mcp.lab.running import run_cell, with_results  # nbclient is slow to load
+
+        kernel = self._kernels.get_kernel(link.catalog.kernel_id)
+        running = asyncio.create_task(run_cell(kernel, cell))
+        while not (await asyncio.wait([running], timeout=1))[0]:
+            if not link.peer.is_open:  # the kernel may be dead, and then no reply ever comes
+                running.cancel()
+        cell = running.result()
+        if not self._is_open_elsewhere(link):  # since the cell began
+            await file.change(partial(with_results, cell))
+        return cell
+
+    async def _interrupt(self, link: Link, _: Message) -> None:
+        await ensure_async(self._kernels.interrupt_kernel(link.catalog.kernel_id))
+
+    async def _approve(self, link: Link, params: Message) -> bool | None:
+        if not (tab := self._tab(link)):
+            return None
+        try:
+            async with asyncio.timeout(_APPROVAL_SECONDS):
+                return await relay(tab, "tab/approve", params) is True
+        except (TimeoutError, LinkClosed, Refusal):
+            return False

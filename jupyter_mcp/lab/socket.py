@@ -1,0 +1,95 @@
+"""The extension's one route: a websocket for each open notebook.
+
+It can install hosts, make tokens and read any cell, so it is for those who may run code in a
+kernel anyway. An MCP token is no login here.
+"""
+
+import asyncio
+from typing import Any
+
+from jupyter_core.utils import ensure_async
+from jupyter_server.auth.decorator import ws_authenticated
+from jupyter_server.base.handlers import JupyterHandler
+from jupyter_server.base.websocket import WebSocketMixin
+from tornado.web import HTTPError
+from tornado.websocket import WebSocketHandler
+
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.lab.invitations import Invitations
+from jupyter_mcp.lab.notebooks import Notebooks
+from jupyter_mcp.lab.tabs import Tab
+from jupyter_mcp.link.peer import LinkClosed, Refusal
+from jupyter_mcp.link.wire import Message
+
+_LONGEST_MESSAGE = 64 << 20  # bytes: what a tab lets itself send, at three for a character
+
+
+class TabSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
+    auth_resource = "kernels"
+    max_message_size = _LONGEST_MESSAGE
+    _tab: Tab | None = None
+
+    def initialize(self, notebooks: Notebooks) -> None:
+        self._notebooks = notebooks
+        self._answering: set[asyncio.Task[None]] = set()
+
+    def set_default_headers(self) -> None:
+        """Jupyter's headers are for pages, and would spoil the upgrade."""
+
+    @ws_authenticated
+    async def get(self, kernel_id: str) -> None:
+        allowed = self.authorizer.is_authorized(self, self.current_user, "execute", "kernels")
+        if not await ensure_async(allowed):
+            raise HTTPError(403)
+        self.kernel_manager.get_kernel(kernel_id)  # or 404
+        await super().get(kernel_id, self.get_query_argument("path", strip=False))
+
+    def open(self, kernel_id: str, path: str) -> None:
+        super().open()
+        self.set_nodelay(True)
+        self._tab = Tab(self, self, kernel_id, path)
+        self._notebooks.tabs.insert(0, self._tab)
+        self._notebooks.inform_tabs()
+
+    def on_message(self, message: str | bytes) -> None:
+        if self._tab:
+            self._tab.take(message)
+
+    def on_close(self) -> None:
+        if self._tab:
+            self._notebooks.tabs.remove(self._tab)
+            self._tab.close()
+
+    def closed(self) -> None:
+        for task in self._answering:
+            task.cancel()
+
+    def received(self, message: Message) -> None:
+        assert self._tab is not None
+        if message["method"] == "tab/used":
+            self._notebooks.tabs.sort(key=lambda tab: tab is self._tab)
+        else:
+            task = asyncio.create_task(self._answer(self._tab, message))
+            self._answering.add(task)
+            task.add_done_callback(self._answering.discard)
+
+    async def _answer(self, tab: Tab, message: Message) -> None:
+        try:
+            tab.reply(message["id"], await self._result(tab, message["method"], message["params"]))
+        except Refusal as refusal:
+            tab.refuse(message["id"], refusal)
+        except (UsageError, OSError) as error:
+            tab.refuse(message["id"], Refusal(-32000, str(error)))
+
+    async def _result(self, tab: Tab, method: str, params: Message) -> Any:
+        if not method.startswith("panel/"):
+            invitations = Invitations(self._notebooks, tab, self.request)
+            return await asyncio.to_thread(invitations.method(method), **params)
+        try:
+            if link := self._notebooks.link(tab.kernel_id):
+                return await link.peer.request(method, params)[1]
+        except LinkClosed:
+            pass
+        if method != "panel/stop":  # whose answer may be that the link closes
+            raise UsageError("The notebook has stopped serving.")
+        return None
