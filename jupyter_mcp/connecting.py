@@ -12,10 +12,12 @@ from jupyter_mcp.client.answers import Answers, Roots
 from jupyter_mcp.client.connection import Connection
 from jupyter_mcp.client.errors import no_such
 from jupyter_mcp.client.http import Address
+from jupyter_mcp.client.notebooks import Notebook
 from jupyter_mcp.client.oauth import OAuth
 from jupyter_mcp.client.secrets import expand, variable
-from jupyter_mcp.client.session import Endpoint, InProcess
+from jupyter_mcp.client.session import Endpoint
 from jupyter_mcp.client.stdio import Process
+from jupyter_mcp.client.waiting import wait
 from jupyter_mcp.errors import UsageError
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 
 SELF = "self"
 TIMEOUT = 60.0
+
+_offers_seen: object = None
 
 
 def connect(
@@ -63,30 +67,27 @@ def connect(
         sampling: Answers the server's requests for a model's reply, with text.
         roots: The folders that the server is told to work in, or a function that gives them.
     """
-    http = {"headers": headers, "oauth": oauth}
-    stdio = {"env": env, "inherit_env": inherit_env, "cwd": cwd}
     answers = Answers(elicitation, sampling, roots)
-    if sum(place is not None for place in (url, command, notebook)) > 1:
-        raise UsageError("Give one of a URL, a command and a notebook, not several.")
-    _refuse_without("a URL", url, http)
-    _refuse_without("a command", command, stdio)
-    if not timeout > 0:
-        raise UsageError("The time-out must be a number of seconds above 0.")
+    _check_name(name, places=sum(place is not None for place in (url, command, notebook)))
+    _refuse_without("a URL", url, headers=headers, oauth=oauth)
+    _refuse_without("a command", command, env=env, inherit_env=inherit_env, cwd=cwd)
+    if name == SELF:
+        _catch_up_with_self()
 
     endpoint: Endpoint
-    if name == SELF and (url or command or notebook):
-        raise UsageError("`self` is always this notebook. Choose another name.")
     if url is not None:
         texts = {key: expand(value) for key, value in (headers or {}).items()}
         endpoint = Address(expand(url), texts, OAuth() if oauth is True else oauth or None)
     elif command is not None:
         endpoint = _process(command, env or {}, inherit_env, cwd)
     elif notebook is not None:
-        endpoint = InProcess(f"the notebook {notebook}", partial(_other_notebook, notebook))
-    elif answers == Answers() and timeout == TIMEOUT and (name != SELF or _has_self()):
+        endpoint = Notebook(f"the notebook {notebook}", partial(_other_notebook, notebook))
+    elif (
+        answers == Answers() and timeout == TIMEOUT and (name != SELF or SELF in registry.servers())
+    ):
         return registry.find(name)
     elif name == SELF:
-        endpoint = InProcess("this notebook", _this_notebook)
+        endpoint = Notebook("this notebook", _this_notebook)
     else:
         raise UsageError(f"To change how {name} is connected, give its URL or command again.")
     return registry.register(Connection(name, endpoint, timeout, answers), lazy)
@@ -118,7 +119,16 @@ def connect_from(
     return outcomes
 
 
-def _refuse_without(what: str, place: object, options: dict[str, Any]) -> None:
+def _check_name(name: str, places: int) -> None:
+    if not name or "://" in name:
+        raise UsageError("Give the server a short name first, as in %mcp connect search URL.")
+    if places > 1:
+        raise UsageError("Give one of a URL, a command and a notebook, not several.")
+    if places and name == SELF:
+        raise UsageError("`self` is always this notebook. Give that server another name.")
+
+
+def _refuse_without(what: str, place: object, **options: object) -> None:
     if place is None and (given := [name for name, value in options.items() if value]):
         raise UsageError(f"{given[0]} is only for a server with {what}.")
 
@@ -138,15 +148,26 @@ def _process(
 
 
 def _configured(name: str, entry: ServerEntry) -> Endpoint:
-    if entry.problem or name == SELF:
-        raise UsageError(entry.problem or "`self` is always this notebook. Rename that server.")
+    _check_name(name, places=1)
+    if entry.problem:
+        raise UsageError(entry.problem)
     if entry.command:
         return Process([entry.command, *entry.args], entry.env, entry.cwd or "")
     return Address(entry.url or "", entry.headers, None)
 
 
-def _has_self() -> bool:
-    return SELF in registry.servers()
+def _catch_up_with_self() -> None:
+    """The running cell may have changed what is served, and news of that would race the next
+    request. A new session starts from the present."""
+    from jupyter_mcp.kernel.server import current
+
+    global _offers_seen
+    if server := current():
+        server.follow()
+    offers = server and server.offers
+    if offers is not _offers_seen and (known := registry.servers().get(SELF)):
+        wait(lambda _: known.calls.connection.renew())
+    _offers_seen = offers
 
 
 def _this_notebook() -> Any:

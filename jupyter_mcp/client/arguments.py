@@ -85,7 +85,7 @@ def parse_value(text: str, schema: Schema) -> Any:
     try:
         value = _convert(yaml.compose(text, yaml.BaseLoader), schema)
     except (yaml.YAMLError, RecursionError, ValueError):
-        return text  # where a string will not do, the check of the arguments says what would
+        return _json_or_text(text)  # YAML is not quite a superset: it minds tabs and long keys
     if schema.types and "string" not in schema.types:
         return value
     # Where a string is one of the choices, a sentence with a colon or a `#` is still a string.
@@ -163,10 +163,22 @@ def _convert(node: yaml.Node | None, schema: Schema) -> Any:
     if isinstance(node, yaml.MappingNode):
         if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
             raise ValueError("JSON has only strings for keys")
-        return {key.value: _convert(item, schema.member(key.value)) for key, item in node.value}
+        return {_text(key): _convert(item, schema.member(key.value)) for key, item in node.value}
     if isinstance(node, yaml.ScalarNode):
-        return node.value if node.style else _scalar(node.value, schema)
+        return _text(node) if node.style else _scalar(node.value, schema)
     return None
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text  # where a string will not do, the check of the arguments says what would
+
+
+def _text(node: yaml.ScalarNode) -> str:
+    """JSON escapes an emoji as two halves, which PyYAML leaves apart."""
+    return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16"))
 
 
 def _scalar(text: str, schema: Schema) -> Any:

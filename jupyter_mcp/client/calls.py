@@ -28,17 +28,18 @@ class RemoteTool:
         return Validator(self.schema.node)
 
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """`arguments`, without each None that can only mean that the argument is left out."""
-        for name in arguments:
+        """`arguments` as they are to be sent."""
+        given = {}
+        for name, value in arguments.items():
             check_name(name, self.schema)
-        given = {k: v for k, v in arguments.items() if v is not None or self._takes_null(k)}
+            kinds = self.schema.member(name).types
+            if isinstance(value, float) and value.is_integer() and "integer" in kinds:
+                given[name] = int(value)  # pandas makes floats of a column of integers with a gap
+            elif value is not None or "null" in kinds or not kinds:  # or else None means left out
+                given[name] = value
         if problems := self._validator.problems(given):
             raise BadArguments(f"{self.definition.name}: {'; '.join(problems)}.")
         return given
-
-    def _takes_null(self, name: str) -> bool:
-        kinds = self.schema.member(name).types
-        return not kinds or "null" in kinds
 
 
 class Calls:

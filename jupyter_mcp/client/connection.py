@@ -23,6 +23,7 @@ from jupyter_mcp.client.pending import Pending
 from jupyter_mcp.client.session import Endpoint, Session
 from jupyter_mcp.client.tasks import Tasks
 from jupyter_mcp.client.waiting import Cell
+from jupyter_mcp.errors import UsageError
 from jupyter_mcp.version import __version__
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ _MOST_PAGES = 10_000
 
 class Connection:
     def __init__(self, name: str, endpoint: Endpoint, timeout: float, answers: Answers) -> None:
+        if not timeout > 0:
+            raise UsageError("The time-out must be a number of seconds above 0.")
         self.name = name
         self.endpoint = endpoint
         self.pending = Pending(timeout)
@@ -115,6 +118,11 @@ class Connection:
         tools = client.server_capabilities.tools
         if tools and tools.list_changed and (not self._listener or self._listener.done()):
             self._listener = asyncio.create_task(self._listen(client))
+
+    async def renew(self) -> None:
+        """Have the next request open a new session, unless some are in flight."""
+        if self._session and not self.pending:
+            self._session.end()
 
     async def close(self) -> None:
         self.closed = True

@@ -6,7 +6,6 @@ Nothing that a server wrote is ever trusted as HTML, and nothing shown makes the
 import json
 import math
 import re
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from html import escape
 from itertools import islice
@@ -16,6 +15,7 @@ import mcp_types as types
 
 from jupyter_mcp.client.text import showable
 from jupyter_mcp.redaction import REDACTED, is_secret_name
+from jupyter_mcp.shell import running_shell
 
 Bundle = dict[str, Any]
 
@@ -39,8 +39,10 @@ _MARKDOWN_SIGNS = [
 
 
 def show(bundle: Bundle) -> None:
-    if (ipython := sys.modules.get("IPython")) and ipython.get_ipython():
-        ipython.display.display(bundle, raw=True)
+    if running_shell():
+        from IPython.display import display
+
+        display(bundle, raw=True)
     else:
         print(bundle["text/plain"])
 
@@ -71,7 +73,9 @@ def _markdown(source: str) -> str:
             return self.link(text or "image", url, title)
 
     html = mistune.create_markdown(renderer=Renderer(escape=True), plugins=["table"])(source)
-    return nh3.clean(str(html), tags=nh3.ALLOWED_TAGS - {"img"}, url_schemes={"http", "https"})
+    tags = nh3.ALLOWED_TAGS - {"img"}
+    # A relative link would lead into the user's own Jupyter.
+    return nh3.clean(str(html), tags=tags, url_schemes={"http", "https"}, url_relative="deny")
 
 
 def link(url: str, label: str) -> Bundle:
@@ -135,7 +139,7 @@ def _is_secret(name: object, value: object) -> bool:
 
 
 def table(
-    columns: Sequence[str], rows: Sequence[Sequence[Any]], total: int | None, width: int = 100
+    columns: Sequence[str], rows: Sequence[Sequence[Any]], total: int | None, width: int
 ) -> Bundle:
     """`rows` are the first of `total`, which is None when the server does not say."""
     head = [_cell(None, name, width) for name in columns[:MOST_COLUMNS]]

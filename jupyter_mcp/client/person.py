@@ -4,14 +4,18 @@ import getpass
 import sys
 import threading
 
-from jupyter_mcp.client.progress import kernel_shell
+from jupyter_mcp.shell import running_shell
+
+
+def in_kernel() -> bool:
+    return hasattr(running_shell(), "kernel")
 
 
 def ask(prompt: str, secret: bool = False) -> str | None:
     """A typed line, or None at once if nobody can type one."""
     if threading.current_thread() is not threading.main_thread():
         return None
-    if not (kernel_shell() or (sys.stdin and sys.stdin.isatty())):
+    if not (in_kernel() or (sys.stdin and sys.stdin.isatty())):
         return None
     try:
         return getpass.getpass(prompt) if secret else input(prompt)

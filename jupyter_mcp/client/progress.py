@@ -9,18 +9,13 @@ from html import escape
 from typing import Any
 
 from jupyter_mcp.client.display import Bundle, inert
+from jupyter_mcp.client.person import in_kernel
 from jupyter_mcp.client.text import showable
 
 _LINES = 20
 _WIDTH = 20
 
 _Bar = tuple[float, float | None, str | None]
-
-
-def kernel_shell() -> Any:
-    """IPython's shell, if this process is a Jupyter kernel."""
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    return shell if hasattr(shell, "kernel") else None
 
 
 class Progress:
@@ -49,7 +44,7 @@ class Progress:
         before, self._drawn = self._drawn[1], state
         if self._handle:
             self._handle.update(_bundle(bar, lines), raw=True)
-        elif kernel_shell():
+        elif in_kernel():
             from IPython.display import display
 
             self._handle = display(_bundle(bar, lines), raw=True, display_id=True)

@@ -1,10 +1,10 @@
 """This process's servers, by name."""
 
 import os
-import re
 import sys
 
 from jupyter_mcp.client.calls import Calls
+from jupyter_mcp.client.choices import offer_choices
 from jupyter_mcp.client.connection import Connection
 from jupyter_mcp.client.errors import no_such
 from jupyter_mcp.client.server import Server
@@ -18,8 +18,7 @@ _inherited: list[Calls] = []
 
 def register(connection: Connection, lazy: bool) -> Server:
     """Put `connection` in the place of any other of its name."""
-    if not re.fullmatch(r"[^-\s][^:/\n]*", connection.name):
-        raise UsageError("Give the server a short name first, as in %mcp connect search URL.")
+    offer_choices()
     if server := _servers.get(connection.name):
         server.disconnect()
         server.calls = Calls(connection)

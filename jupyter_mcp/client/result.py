@@ -111,7 +111,9 @@ class Result:
 
     def _outputs(self) -> Iterator[display.Bundle]:
         blocks = self.content
-        if isinstance(self._value, dict | list):
+        # Some servers give their text once more, as the one member of the structure.
+        is_text = isinstance(self._value, dict) and [*self._value.values()] == self._texts[:1] != []
+        if isinstance(self._value, dict | list) and not is_text:
             cut = Cut.from_meta(self.meta)
             yield _show_data(self._value, cut.total if cut and cut.unit == "rows" else None)
             blocks = self._beside_the_value()
@@ -201,4 +203,6 @@ def _show_data(data: Any, total: int | None = None) -> display.Bundle:
     if not (table and table.is_all and table.headings):
         return display.tree(data)
     rows = table.head(display.MOST_ROWS, display.MOST_COLUMNS)
-    return display.table(table.names, rows, total or (len(table.rows) if table.is_whole else None))
+    total = total or (len(table.rows) if table.is_whole else None)
+    width = 50 if len(table.headings) > 10 else 100
+    return display.table(table.names, rows, total, width)

@@ -7,7 +7,6 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from contextvars import Context
-from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import anyio
@@ -30,23 +29,6 @@ class Endpoint(Protocol):
     async def last_words(self) -> str:
         """Whatever may explain why the server was lost."""
         ...
-
-
-@dataclass(frozen=True)
-class InProcess:
-    """An endpoint for a transport that someone else knows how to make."""
-
-    label: str
-    transport: Callable[[], Transport]
-
-    def __str__(self) -> str:
-        return self.label
-
-    async def connect(self, enter: Enter, pending: Pending) -> Client:
-        return await enter(self.transport(), "auto")
-
-    async def last_words(self) -> str:
-        return ""
 
 
 class Session:

@@ -50,6 +50,9 @@ class Toolbox:
     def __dir__(self) -> list[str]:
         return list(python_names(self.__server.calls.known))
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self.__server.calls.known)
+
     def __iter__(self) -> Iterator[Any]:
         return (_function(self.__server, tool) for tool in self.__tools().values())
 

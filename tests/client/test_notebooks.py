@@ -1,0 +1,130 @@
+"""Calling our own notebooks."""
+
+import pytest
+
+from support.kernels import Kernel
+from support.waiting import wait_for
+
+TOOLS = """
+import asyncio, pathlib, threading, time
+import pandas as pd
+from jupyter_mcp import Context, connect, tool
+
+calls = []
+sales = pd.DataFrame({"n": range(2500), "day": pd.Timestamp("2024-01-02")})
+
+def count(word: str) -> list:
+    calls.append(word)
+    return [len(calls), threading.current_thread().name]
+
+def everything():
+    return sales
+
+async def later(x: int):
+    await asyncio.sleep(0)
+    return {"x": x}
+
+def nested():
+    return connect("self").call("count", word="inner").data
+
+def slow(ctx: Context):
+    calls.append("slow")
+    while not pathlib.Path("go").exists():
+        time.sleep(0.01)
+    return "finished"
+
+@tool(executor="thread")
+def confirm(ctx: Context):
+    return ctx.ask("Sure?")
+
+%mcp serve count everything later nested slow
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("home")
+
+
+@pytest.fixture(scope="module")
+def kernel(folder):
+    kernel = Kernel(folder, "shop.ipynb")
+    assert "%mcp serve" in kernel.attempt("%mcp tools self").error
+    kernel.run(TOOLS)
+    yield kernel
+    kernel.close()
+
+
+@pytest.fixture(scope="module")
+def other(folder, kernel):
+    other = Kernel(folder, "other.ipynb")
+    other.run("from jupyter_mcp import connect\n%mcp connect shop --notebook shop")
+    yield other
+    other.close()
+
+
+def test_a_cell_calls_its_own_notebook_once_on_the_main_thread(kernel):
+    kernel.run("calls.clear()")
+    kernel.run("%%mcp_call self count -o first\none")
+    kernel.run("second = await connect('self').acall('count', word='two')")
+    assert kernel.value("first.data, second.data") == ([1, "MainThread"], [2, "MainThread"])
+    assert kernel.value("calls") == ["one", "two"]
+
+
+def test_async_nested_and_mapped_calls_do_not_deadlock(kernel):
+    kernel.run("me = connect('self'); calls.clear()")
+    assert kernel.value("me.call('later', x=1).data") == {"x": 1}
+    assert kernel.value("(await me.acall('later', x=2)).data") == {"x": 2}
+    assert kernel.value("me.call('nested').data") == [1, "MainThread"]
+    assert kernel.value("int(me.map('count', list('abcdefghij')).error.count()), len(calls)") == (
+        0,
+        11,
+    )
+
+
+def test_a_tool_can_ask_the_cell_that_called_it(kernel):
+    kernel.run("me = connect('self', elicitation=lambda question: {'value': True})")
+    assert kernel.value("me.call('confirm').text") == "true"
+    kernel.run("%mcp disconnect self")
+
+
+def test_self_follows_a_redefinition_and_a_new_start(kernel):
+    kernel.run("def fresh(a: int): return a\n%mcp add fresh\n%mcp_call self fresh a=1")
+    assert kernel.run("def fresh(a: str): return a\n%mcp_call self fresh a=007").text == "007\n"
+    kernel.run("%mcp stop")
+    kernel.run(TOOLS)
+    assert kernel.value("connect('self').call('later', x=1).data") == {"x": 1}
+
+
+def test_a_cut_frame_comes_whole_from_either_notebook(kernel, other):
+    assert kernel.value("connect('self').call('everything').to_frame().equals(sales)")
+    other.run("frame = connect('shop').call('everything').to_frame()")
+    assert other.value("frame.shape, frame.day.dtype.kind") == ((2500, 2), "M")
+
+
+def test_a_call_that_outlasts_the_deadline_is_followed_and_runs_once(kernel, other, folder):
+    kernel.run("calls.clear()\n%mcp serve --wait 0.2")
+    # A host without tasks, to meet STILL_RUNNING; the other kernel's next session has them.
+    for setup in ("patch.start()", "patch.stop()"):
+        other.run(f"""
+            from unittest import mock
+            patch = globals().get("patch") or mock.patch(
+                "jupyter_mcp.client.tasks.Tasks.identifier", "example.test/unknown")
+            {setup}
+            shop = connect("shop", notebook="shop")
+            import pathlib, threading
+            threading.Timer(1, pathlib.Path("go").touch).start()
+        """)
+        assert other.value("shop.call('slow').text") == "finished"
+        (folder / "go").unlink()
+    kernel.run("%mcp serve")
+    assert kernel.value("calls") == ["slow", "slow"]
+
+
+def test_an_interrupt_stops_the_other_notebooks_call(kernel, other, folder):
+    kernel.run("def stuck():\n pathlib.Path('stuck').touch(); time.sleep(999)\n%mcp add stuck")
+    request = other.submit("%mcp_call shop stuck")
+    wait_for((folder / "stuck").exists)
+    other.interrupt()
+    assert other.finish(request).error.startswith("KeyboardInterrupt")
+    assert kernel.value("1 + 1") == 2
