@@ -30,7 +30,7 @@ def count(product: str) -> dict:
 
 @pytest.fixture
 def python(home, monkeypatch):
-    """Makes kernels and servers start from the wheel's environment."""
+    """Makes kernels start from the wheel's environment."""
     python = wheel_python()
     monkeypatch.setattr(sys, "executable", str(python))
     return python
@@ -64,7 +64,7 @@ def test_it_does_the_main_job_with_no_library_for_data(home, python):
     entry = json.loads(HOSTS["claude-desktop"].file().read_bytes())["mcpServers"]["jupyter-mcp"]
     assert entry["command"] == str(python)
     token = jupyter(python, home, "mcp", "token").strip()
-    server = JupyterServer(home)
+    server = JupyterServer(home, python=python)
     try:
         notebook = server.open()
         notebook.run("import importlib.util, jupyter_mcp")

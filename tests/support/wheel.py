@@ -20,7 +20,7 @@ from support.programs import ROOT, require
 _ENVIRONMENT = dict(os.environ)
 _STORE = user_cache_path("jupyter-mcp-tests", appauthor=False)
 _NOT_IN_THE_WHEEL = (":!tests", ":!docs", ":!benchmarks", ":!notebooks", ":!binder")
-_BUILDS_KEPT = 4
+_BUILDS_KEPT = 6
 
 
 @cache
@@ -30,8 +30,8 @@ def wheel():
     names = sorted(name for name in listed.split("\0") if (ROOT / name).is_file())
     sources = {name: (ROOT / name).read_bytes() for name in names}
     folder = _STORE / _digest(sources)
-    _STORE.mkdir(parents=True, exist_ok=True)
-    with FileLock(_STORE / "lock"):
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
         if not any(folder.glob("*.whl")):
             _build(sources, folder)
     return next(folder.glob("*.whl"))
@@ -57,7 +57,7 @@ def wheel_python(*requirements):
 
 def _build(sources, folder):
     builds = sorted((path for path in _STORE.iterdir() if path.is_dir()), key=os.path.getmtime)
-    for old in builds[: 1 - _BUILDS_KEPT]:
+    for old in builds[:-_BUILDS_KEPT]:
         shutil.rmtree(old)
     copy = folder / "source"
     for name, data in sources.items():
