@@ -6,15 +6,15 @@ the usual size of input or 10 for ten times it. The tests' `support` package sta
 """
 
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 ROOT = Path(__file__).parents[1]
 PEERS_PYTHON = ROOT / ".tools" / "peers" / "bin" / "python"
-sys.path.append(str(ROOT / "tests"))
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,10 @@ class Row:
     @property
     def ratio(self) -> float:
         return self.ours / self.theirs
+
+
+def resident_megabytes(pid: int) -> float:
+    return psutil.Process(pid).memory_info().rss / 1e6
 
 
 def medians(*contenders: Callable[[], object], runs: int = 1000, rounds: int = 10) -> list[float]:

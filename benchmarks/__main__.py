@@ -1,0 +1,36 @@
+"""`python -m benchmarks [NAME ...] [--scale N] [--publish]`"""
+
+import argparse
+import os
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.report import line, publish
+from support.homes import home_variables
+
+NAMES = ("stdio", "web", "kernel", "client", "data", "lab", "deploy")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+    parser.add_argument("--scale", type=int, choices=(1, 10), help="only this size of input")
+    parser.add_argument("--publish", action="store_true", help="rewrite docs/performance.md")
+    arguments = parser.parse_args()
+    if arguments.publish and (arguments.names or arguments.scale):
+        parser.error("--publish takes its figures from one whole run")
+    rows, path = [], os.environ["PATH"]
+    for name in arguments.names or NAMES:
+        for scale in [arguments.scale] if arguments.scale else (1, 10):
+            with tempfile.TemporaryDirectory() as folder:
+                os.environ["PATH"] = path
+                os.environ.update(home_variables(Path(folder)))
+                for row in import_module(f"benchmarks.{name}").measure(Path(folder), scale):
+                    print(line(row, scale), flush=True)
+                    rows.append((name, scale, row))
+    if arguments.publish:
+        publish(rows)
+
+
+main()

@@ -1,0 +1,123 @@
+"""What serving costs the kernel and its user."""
+
+import json
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+
+from benchmarks import rivals
+from benchmarks.harness import Row, medians, resident_megabytes
+from benchmarks.wires import Stdio
+from support.kernels import Kernel
+from support.servers import free_port
+
+
+def measure(home: Path, scale: int) -> Iterator[Row]:
+    if scale == 1:
+        yield from _first_serve(home)
+        yield from _cancel_and_endurance(home)
+    yield _own_cell(home, 1000 * scale)
+    yield from _large_frame(home, 10_000_000 if scale == 1 else 30_000_000)
+
+
+def _first_serve(home: Path) -> Iterator[Row]:
+    def cost(cell: str) -> tuple[float, float]:
+        with closing(Kernel(home)) as kernel:
+            kernel.run(rivals.ADD)
+            before, start = resident_megabytes(kernel.pid), time.perf_counter()
+            kernel.run(cell)
+            return (time.perf_counter() - start) * 1000, resident_megabytes(kernel.pid) - before
+
+    samples = [
+        (*cost("%mcp serve add"), *cost(rivals.sdk_in_a_thread(free_port(), "[add]")))
+        for _ in range(7)
+    ]
+    our_time, our_memory, time_, memory = map(statistics.median, zip(*samples, strict=True))
+    peer = "starting the SDK in a kernel"
+    yield Row("the first %mcp serve: time", our_time, peer, time_, 0.25)
+    yield Row("the first %mcp serve: added memory", our_memory, peer, memory, 0.25, "MB")
+
+
+def _own_cell(home: Path, number: int) -> Row:
+    source = rivals.many_tools(number)
+    with (
+        closing(Kernel(home)) as serving,
+        closing(Kernel(home)) as plain,
+        Stdio(rivals.OURS) as host,
+    ):
+        plain.run(source)
+        serving.run(f"{source}from jupyter_mcp import serve; serve(*many)")
+        host.caller("tool_1", "null", region="a")
+        cells = (lambda: serving.run("x = 1; print(x)"), lambda: plain.run("x = 1; print(x)"))
+        ours, theirs = medians(*cells, runs=1500, rounds=150)
+    return Row(f"a user's cell, with {number:,} tools served", ours, "with none", theirs, 1.05)
+
+
+def _large_frame(home: Path, rows: int) -> Iterator[Row]:
+    with closing(Kernel(home)) as kernel, Stdio(rivals.OURS) as host:
+        kernel.run(f"{rivals.TABLES}frames = make_frame(1000), make_frame({rows})")
+        kernel.run("def frame(large: bool): return frames[large]\n%mcp serve frame")
+        small = host.caller("frame", "revenue", large=False)
+        before = resident_megabytes(kernel.pid)
+        ours, theirs = medians(host.caller("frame", "revenue", large=True), small, runs=300)
+        yield Row(f"stdio: a frame of {rows:,} rows", ours, "one of 1,000", theirs, 2)
+        after = resident_megabytes(kernel.pid)
+        yield Row("the kernel's memory after those calls", after, "before them", before, 1.05, "MB")
+
+
+def _cancel_and_endurance(home: Path) -> Iterator[Row]:
+    source = f"""{rivals.ADD}
+import time
+from jupyter_mcp import Context
+def endless(ctx: Context):
+    global stopped
+    try:
+        ctx.log("begun")
+        time.sleep(1000)
+    finally:
+        stopped = time.time()
+def when(): return stopped
+%mcp serve add endless when
+"""
+    with closing(Kernel(home)) as kernel, Stdio(rivals.OURS) as host:
+        kernel.run(source)
+        add = host.caller("add", "5", a=2, b=3)
+        stops = statistics.median(_cancel(host) for _ in range(200))
+        yield Row(
+            "stdio: cancel until the function stops", stops, "a small call", *medians(add), 10
+        )
+
+        processes = {
+            "kernel": psutil.Process(kernel.pid),
+            "gateway": psutil.Process(host.process.pid),
+        }
+        before = {name: _holdings(process) for name, process in processes.items()}
+        for _ in range(100_000):
+            add()
+        for name, process in processes.items():
+            for (unit, now), then in zip(
+                _holdings(process).items(), before[name].values(), strict=True
+            ):
+                yield Row(f"the {name} after 100,000 calls", now, "before them", then, 1.05, unit)
+
+
+def _cancel(host: Stdio) -> float:
+    number = next(host.ids)
+    host.notify(host.template("tools/call", {"name": "endless"}) % number)
+    while b"begun" not in host.process.stdout.readline():
+        pass
+    start = time.time()
+    host.notify(
+        b'{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":%d}}' % number
+    )
+    reply = json.loads(host.prepare("tools/call", {"name": "when"})())
+    return (float(reply["result"]["content"][0]["text"]) - start) * 1000
+
+
+def _holdings(process: psutil.Process) -> dict[str, float]:
+    memory = resident_megabytes(process.pid)
+    return {"MB": memory, "threads": process.num_threads(), "descriptors": process.num_fds()}

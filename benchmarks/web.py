@@ -1,0 +1,89 @@
+"""Calls over HTTP: through Jupyter Server, and on `--port`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from benchmarks import rivals
+from benchmarks.harness import Row, medians, resident_megabytes
+from benchmarks.wires import HANDSHAKE, MODERN, Http
+from jupyter_mcp.access.tokens import Tokens, owner_token
+from support.kernels import Cells
+from support.servers import JupyterServer
+
+_STOCK = "SDK in a kernel thread"
+_EXECUTE = "execute_request"
+
+
+def measure(home: Path, scale: int) -> Iterator[Row]:
+    characters = 9_000 * scale
+    source = f"{rivals.ADD}words = 'lorem ipsum ' * {characters // 12}\ndef text(): return words\n"
+    with ExitStack() as stack:
+        jupyter = stack.enter_context(closing(JupyterServer(home, base_url="/")))
+        cells = jupyter.open()
+        cells.run(f"{source}import os, jupyter_mcp\nserver = jupyter_mcp.serve(add, text, port=0)")
+        url, stock = cells.value("server.url"), rivals.sdk_kernel(home, source, "(add, text)")
+        places = [(f"{jupyter.url}mcp", owner_token()), (url, owner_token())]
+        places.append((stack.enter_context(stock), None))
+        for version in (MODERN, HANDSHAKE):
+            wires = [stack.enter_context(Http(*place, version)) for place in places]
+            if scale == 1:
+                calls = [wire.caller("add", "5", a=2, b=3) for wire in wires]
+                yield from _rows(f"a small call, {version}", calls, cells, "add(2, 3)", 0.25, 0.75)
+        calls = [wire.caller("text", "lorem") for wire in wires]
+        yield from _rows(f"a text of {characters // 1000} kB", calls, cells, "text()", None, None)
+        if scale == 1:
+            login = stack.enter_context(Http(f"{jupyter.url}mcp", jupyter.token))
+            ours, theirs = medians(
+                login.caller("add", "5", a=2, b=3), lambda: _execute(cells, "add(2, 3)")
+            )
+            yield Row("Jupyter Server: a small call, Jupyter's token", ours, _EXECUTE, theirs, 0.25)
+            yield from _sessions(wires[1], wires[2], cells.value("os.getpid()"))
+            yield _guards(stack, cells, url, home)
+
+
+def _rows(
+    name: str, calls: list[Callable[[], bytes]], cells: Cells, code: str, *targets: float | None
+) -> Iterator[Row]:
+    jupyter, port, stock, execute = medians(*calls, lambda: _execute(cells, code), runs=2000)
+    yield Row(f"Jupyter Server: {name}", jupyter, _EXECUTE, execute, targets[0])
+    yield Row(f"--port: {name}", port, _STOCK, stock, targets[1])
+
+
+def _execute(cells: Cells, code: str) -> None:
+    """One request over ZMQ until the kernel is idle, with no client library in between."""
+    client = cells.client
+    request = client.execute(code, store_history=False)
+    while True:
+        _, message = client.session.recv(client.iopub_channel.socket, mode=0)
+        is_idle = message["content"].get("execution_state") == "idle"
+        if is_idle and message["parent_header"]["msg_id"] == request:
+            client.session.recv(client.shell_channel.socket, mode=0)
+            return
+
+
+def _sessions(ours: Http, theirs: Http, pid: int) -> Iterator[Row]:
+    def session(wire: Http) -> Callable[[], None]:
+        listing, call = wire.prepare("tools/list", {}), wire.caller("add", "5", a=2, b=3)
+        return lambda: (wire.handshake(), listing(), call())
+
+    medians(session(ours), runs=2000)  # past the cap on sessions
+    before = resident_megabytes(pid)
+    times = medians(session(ours), session(theirs), runs=10_000)
+    yield Row("--port: each of 10,000 short sessions", times[0], _STOCK, times[1], 0.5)
+    after = resident_megabytes(pid)
+    yield Row("--port: memory after those sessions", after, "before them", before, 1.05, "MB")
+
+
+def _guards(stack: ExitStack, cells: Cells, url: str, home: Path) -> Row:
+    cells.run(
+        "@jupyter_mcp.tool(scopes=['sums'], rate_limit='1000000/minute')\n"
+        "def guarded(a: int, b: int) -> int: return a + b"
+    )
+    token = Tokens().create(
+        "guest", notebooks=[home / "analysis.ipynb"], tools=["guard*"], scopes=["sums"], tenant="a"
+    )
+    guest, owner = (stack.enter_context(Http(url, each)) for each in (token, owner_token()))
+    calls = guest.caller("guarded", "5", a=2, b=3), owner.caller("add", "5", a=2, b=3)
+    guarded, plain = medians(*calls, runs=5000, rounds=50)
+    return Row("--port: a guest's call with scopes and a rate", guarded, "the owner's", plain, 1.1)
