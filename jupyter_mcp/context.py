@@ -128,7 +128,7 @@ class Context:
             print(f"{level}: {message}")
 
     def detach(self) -> None:
-        """Let a host that has tasks stop waiting now, and fetch the result later."""
+        """Let the host stop waiting now, if it can come back for the result, as with a task."""
         if self.exchange:
             self.exchange.detach()
 

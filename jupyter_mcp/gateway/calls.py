@@ -45,7 +45,7 @@ class Call:
     """
 
     def __init__(
-        self, link: Link, request: Request, method: str, params: Message, deadline: float | None
+        self, request: Request, method: str, params: Message, deadline: float | None, link: Link
     ) -> None:
         self.link = link
         self.requests: list[Request] = []
@@ -66,9 +66,12 @@ class Call:
             name = self.link.catalog.name
             if self.link.stopping:
                 raise ToolError(f"{name} stopped serving during the call.", "NOT_SERVING") from None
+            advice = (
+                "It is being started again." if self.link.pool else "Ask for its cells to be run."
+            )
             raise ToolError(
                 f"The kernel of {name} ended during the call, which may have partly run and was "
-                f"not retried. Ask the user to run its cells again.",
+                f"not retried. {advice}",
                 "KERNEL_DIED",
             ) from None
         return result

@@ -26,24 +26,20 @@ async def follow(gateway: Gateway, request: Request, call: Call, retry: Message 
         while not (call.detached and may_be_task):
             if call.answer.done():
                 return _deliver(gateway, call)
+            if call.detached and request.release:
+                request.release()
+                request.release = None
             if call.open_questions and (asking := _ask(gateway, request, call, answers)):
                 return asking
             if not await call.changed(deadline):
-                if call not in gateway.held.by_call:
-                    await call.withdraw()
-                if call.answer.done():
-                    return _deliver(gateway, call)
-                if not may_be_task:
-                    raise _overdue(gateway, request, call, retry)
-                break
+                return await _at_deadline(gateway, request, call, retry)
     except asyncio.CancelledError:
         if call.requests == [request]:
             call.cancel()
         raise
     finally:
         call.requests.remove(request)
-    held = gateway.held.hold(call, request.caller)
-    return describe_task(held, gateway.settings.keep_seconds) | {"resultType": "task"}
+    return _as_task(gateway, request, call)
 
 
 async def resume(gateway: Gateway, request: Request) -> Message:
@@ -74,14 +70,27 @@ def _ask(gateway: Gateway, request: Request, call: Call, answers: Message) -> Me
     return {"resultType": "input_required", "inputRequests": questions, "requestState": state}
 
 
-def _overdue(gateway: Gateway, request: Request, call: Call, retry: Message | None) -> ToolError:
+def _as_task(gateway: Gateway, request: Request, call: Call) -> Message:
+    held = gateway.held.hold(call, request.caller)
+    return describe_task(held, gateway.settings.keep_seconds) | {"resultType": "task"}
+
+
+async def _at_deadline(
+    gateway: Gateway, request: Request, call: Call, retry: Message | None
+) -> Message:
+    if call not in gateway.held.by_call:
+        await call.withdraw()
+    if call.answer.done():
+        return _deliver(gateway, call)
     if request.method != "tools/call":
         call.cancel()
-        return ToolError(f"{call.link.catalog.name} did not finish this in time.", "TIMEOUT")
+        raise ToolError(f"{call.link.catalog.name} did not finish this in time.", "TIMEOUT")
+    if request.has_tasks:
+        return _as_task(gateway, request, call)
     held = gateway.held.hold(call, request.caller)
     if retry:
         held.retry = fingerprint(retry)
-    return ToolError(
+    raise ToolError(
         f'The call is still running. Call get_notebook_result with id "{held.id}" to wait for it.',
         "STILL_RUNNING",
         {"id": held.id},

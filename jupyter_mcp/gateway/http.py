@@ -1,6 +1,7 @@
 """Streamable HTTP, for both eras and any web server."""
 
 import asyncio
+import re
 import time
 from typing import Any
 
@@ -14,7 +15,7 @@ from jupyter_mcp.gateway.framing import Malformed, check, error_reply, parse
 from jupyter_mcp.gateway.http_sessions import HttpSession, HttpSessions
 from jupyter_mcp.gateway.listeners import Listener
 from jupyter_mcp.gateway.protocol import Protocol, has_envelope
-from jupyter_mcp.gateway.replies import Reply, Wire
+from jupyter_mcp.gateway.replies import Reply, Transcript, Wire
 from jupyter_mcp.gateway.session import Host, Identify, Request, Session
 from jupyter_mcp.gateway.visits import Rejected, Visit, forwardable
 from jupyter_mcp.link.peer import Refusal
@@ -135,7 +136,13 @@ class _Exchange:
             return 204, None
         if not self._reply.may_stream:
             raise Rejected(406, "To listen, accept text/event-stream.")
-        await self._stream(session)
+        if last_event := self._visit.headers.get("last-event-id"):
+            stream, _, seen = last_event.partition("-")
+            if stream not in session.transcripts or not re.fullmatch("[0-9]{1,9}", seen):
+                raise Rejected(400, "That stream has ended, and cannot be resumed.")
+            await session.transcripts[stream].resume(self._reply, int(seen))
+        else:
+            await self._stream(session)
         return 200, None
 
     async def _stream(self, session: HttpSession) -> None:
@@ -177,35 +184,50 @@ class _Exchange:
             return refusal.reply
 
     async def _answer(self, message: Any, batched: bool) -> Outcome:
-        protocol = self._endpoint.protocol
         if not check(message):
             if session := self._own_session():
                 session.take(message)
             return 202, None
-        is_modern = has_envelope(message)
-        if message["method"] == "initialize" and not (is_modern and self._is_modern):
+        enveloped = has_envelope(message)
+        if message["method"] == "initialize" and not (enveloped and self._is_modern):
             return await self._initialize(message)
-        if is_modern := is_modern or self._is_modern:
-            request = self._request(message, Session(self._visit.notebook))
-            try:
-                protocol.open_envelope(request, self._visit.headers)
-            except Refusal as refusal:
-                return 400, error_reply(request.id, refusal.code, refusal.message, refusal.data)
+        if enveloped or self._is_modern:
+            status, answer = await self._answer_modern(message, batched)
         else:
-            host = Host(self._version or LATEST_HANDSHAKE_VERSION)
-            own = self._own_session()
-            request = self._request(message, own or Session(self._visit.notebook, host=host))
-        if not batched:
-            # Only from 2026-07-28 on does a client cancel by closing the connection.
-            task = asyncio.current_task()
-            self._reply.watch(task.cancel if task and is_modern else None)
-        answer = await protocol.answer(request)
-        if answer is None:
-            self._reply.may_be_json = False  # a cancelled request ends as an empty stream
+            status, answer = 200, await self._answer_in_session(message, batched)
+        if answer is None and not batched:  # it was cancelled, or has gone out on the stream
+            self._reply.prefers_json = False
             return (200 if self._reply.may_stream else 202), None
-        if is_modern and "error" in answer and answer["error"]["code"] != INVALID_PARAMS:
+        return status, answer
+
+    async def _answer_modern(self, message: Message, batched: bool) -> Outcome:
+        protocol = self._endpoint.protocol
+        request = self._request(message, Session(self._visit.notebook))
+        try:
+            protocol.open_envelope(request, self._visit.headers)
+        except Refusal as refusal:
+            return 400, error_reply(request.id, refusal.code, refusal.message, refusal.data)
+        if not batched and (task := asyncio.current_task()):
+            self._reply.watch(task.cancel)  # in this era, a client cancels by disconnecting
+        answer = await protocol.answer(request)
+        if answer and "error" in answer and answer["error"]["code"] != INVALID_PARAMS:
             return ERROR_CODE_HTTP_STATUS.get(answer["error"]["code"], 200), answer
         return 200, answer
+
+    async def _answer_in_session(self, message: Message, batched: bool) -> Any:
+        reply, protocol, own = self._reply, self._endpoint.protocol, self._own_session()
+        version = self._version or LATEST_HANDSHAKE_VERSION
+        request = self._request(message, own or Session(self._visit.notebook, host=Host(version)))
+        if batched:
+            return await protocol.answer(request)
+        # Clients of earlier versions do not expect the empty event that offers to resume.
+        if not (own and reply.may_stream and own.host.version == "2025-11-25"):
+            reply.watch(None)
+            return await protocol.answer(request)
+        transcript = Transcript(reply, own.transcripts)
+        request.send, request.release = transcript.send, transcript.release
+        reply.watch(transcript.release)
+        return transcript.end(await protocol.answer(request))
 
     async def _initialize(self, message: Message) -> Outcome:
         session = HttpSession(self._visit.notebook)

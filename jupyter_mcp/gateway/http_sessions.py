@@ -7,6 +7,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from jupyter_mcp.access.caller import Caller
+from jupyter_mcp.gateway.replies import Transcript
 from jupyter_mcp.gateway.session import Session
 from jupyter_mcp.gateway.settings import MCPGateway
 
@@ -17,11 +18,13 @@ class HttpSession(Session):
 
     Attributes:
         stream_end: Ends its GET stream, if one is open.
+        transcripts: The streams of its requests that can be resumed, by id.
     """
 
     id: str = field(default_factory=lambda: secrets.token_hex(16))
     last_used: float = field(default_factory=time.monotonic)
     stream_end: asyncio.Event | None = None
+    transcripts: dict[str, Transcript] = field(default_factory=dict)
 
 
 class HttpSessions:

@@ -68,14 +68,16 @@ class Link:
         self.ready.set()
 
     async def _serve(self, handler: Method, params: Message, number: int | None) -> None:
+        answer: Any = Refusal(-32603, "Jupyter Server failed to answer. Its log says why.")
         try:
-            result = await handler(self, params)
+            answer = await handler(self, params)
         except Refusal as refusal:
-            if number is not None:
-                self.peer.refuse(number, refusal)
-        else:
-            if number is not None:
-                self.peer.reply(number, result)
+            answer = refusal
+        finally:
+            if number is not None and isinstance(answer, Refusal):
+                self.peer.refuse(number, answer)
+            elif number is not None:
+                self.peer.reply(number, answer)
 
     def _withdraw(self, number: int) -> None:
         for call in self.calls.values():
@@ -101,11 +103,6 @@ class Notebook:
         self.served: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
         self.awaited: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
         self.expiry: asyncio.TimerHandle | None = None
-
-    def free_link(self) -> Link:
-        """The link with the fewest calls."""
-        links = self.links
-        return links[0] if len(links) == 1 else min(links, key=lambda link: len(link.calls))
 
     def adopt(self, catalog: Catalog) -> None:
         self.catalog = catalog

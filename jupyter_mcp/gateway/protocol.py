@@ -42,6 +42,7 @@ _LIST_METHODS = {
     "resources/list": ("resources", "resources"),
     "resources/templates/list": ("templates", "resourceTemplates"),
 }
+_TASK_METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
 _SUBSCRIPTION_ID = "io.modelcontextprotocol/subscriptionId"
 
 
@@ -89,7 +90,7 @@ class Protocol:
             "tasks/cancel": self._cancel_task,
         }
         for method, handler in handlers.items():
-            params = _TaskParams if method.startswith("tasks/") else _CoreParams
+            params = _TaskParams if method in _TASK_METHODS else _CoreParams
             self._server.add_request_handler(method, params, _adapt(handler))
         # Sessions are ours, so one connection for each version serves every host, with or
         # without a handshake.
@@ -103,7 +104,7 @@ class Protocol:
         route = classify_inbound_request(
             {"method": request.method, "params": request.params},
             headers=headers,
-            name_param="taskId" if request.method.startswith("tasks/") else None,
+            name_param="taskId" if request.method in _TASK_METHODS else None,
         )
         if isinstance(route, InboundLadderRejection):
             raise Refusal(route.code, route.message, route.data)

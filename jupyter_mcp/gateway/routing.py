@@ -10,6 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from difflib import get_close_matches
+from functools import partial
 
 from pydantic_core import from_json
 
@@ -123,7 +124,8 @@ async def _call_named(
         return await follow(gateway, request, held.call, retry)
     as_task = entry.task is not None and request.has_tasks
     deadline = None if as_task else gateway.deadline(request, notebook.catalog)
-    call = Call(notebook.free_link(), request, "tools/call", params, deadline)
+    send = partial(Call, request, "tools/call", params, deadline)
+    call = await gateway.source.place(request, notebook, entry, deadline, send)
     call.detached = as_task
     return await follow(gateway, request, call, retry)
 
@@ -152,7 +154,7 @@ async def _get_result(gateway: Gateway, request: Request, result_id: str, offset
             if result_id.startswith(f"{link.catalog.instance}-"):
                 params = {"id": result_id, "offset": offset}
                 deadline = gateway.deadline(request, link.catalog)
-                call = Call(link, request, "results/page", params, deadline)
+                call = Call(request, "results/page", params, deadline, link)
                 return await follow(gateway, request, call, None)
     raise ToolError("No result of yours is kept under that id. Call the tool again.", "EXPIRED")
 
@@ -211,9 +213,10 @@ def resource_routes(view: View, uri: str) -> tuple[str, list[Route]]:
 async def _forward(
     gateway: Gateway, request: Request, kind: str, route: Route, params: Message
 ) -> Message:
-    await _await(gateway, request, kind, route)
+    entry = await _await(gateway, request, kind, route)
     deadline = gateway.deadline(request, route.notebook.catalog)
-    call = Call(route.notebook.free_link(), request, request.method, params, deadline)
+    send = partial(Call, request, request.method, params, deadline)
+    call = await gateway.source.place(request, route.notebook, entry, deadline, send)
     return await follow(gateway, request, call, None)
 
 
@@ -229,6 +232,9 @@ async def _search(gateway: Gateway, request: Request, kind: str, name: str) -> l
     view = gateway.view(request)
     if routes := view.routes[kind].get(name):
         return routes
+    if gateway.source.starting:
+        message = "The notebook is still running its cells. The call did not run. Try again later."
+        raise ToolError(message, "NOT_SERVING")
     if any(entry.name == name for n in view.labels for entry in n.served[kind].values()):
         raise ToolError(f"Your token does not allow {name}. Ask the notebook's owner.", "FORBIDDEN")
     advice = ["Call list_notebook_tools to see what is served."] if kind == "tools" else []
@@ -252,7 +258,9 @@ async def _await(gateway: Gateway, request: Request, kind: str, route: Route) ->
     catalog = notebook.catalog
     details = {"notebook": catalog.name}
     advice = "Ask its owner to run it."
-    if request.caller.owner:
+    if notebook.pool:
+        advice = "It is being started again."
+    elif request.caller.owner:
         details["cell"] = catalog.serve_cell
         advice = f"Ask the user to run its cells, up to `{catalog.serve_cell}`."
     raise ToolError(

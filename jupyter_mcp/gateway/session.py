@@ -83,6 +83,7 @@ class Request:
     Attributes:
         send: Carries messages to the host before the reply, if the way in can.
         host: The session's, unless the request brings its own.
+        release: Closes the connection, if the host can come back for the answer.
     """
 
     session: Session
@@ -95,6 +96,7 @@ class Request:
     identify: Identify | None = None
     address: str | None = None
     headers: Mapping[str, str] | None = None
+    release: Callable[[], None] | None = None
     arrived: float = field(default_factory=time.monotonic)
 
     @property

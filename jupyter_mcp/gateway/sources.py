@@ -9,8 +9,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from jupyter_mcp.errors import UsageError
-from jupyter_mcp.gateway.notebooks import Link, Notebooks
+from jupyter_mcp.gateway.calls import Call
+from jupyter_mcp.gateway.notebooks import Link, Notebook, Notebooks
+from jupyter_mcp.gateway.session import Request
 from jupyter_mcp.link.announcement import Announcement, default_folder, discover
+from jupyter_mcp.link.catalog import Entry
 from jupyter_mcp.link.peer import Attach, link_locally
 from jupyter_mcp.link.sockets import dial
 
@@ -22,9 +25,11 @@ class Source:
 
     Attributes:
         single: Whether there is only ever one notebook.
+        starting: Whether that notebook has yet to run to its end.
     """
 
     single = True
+    starting = False
 
     def open(self, notebooks: Notebooks) -> None:
         """Start, on the gateway's loop."""
@@ -42,6 +47,17 @@ class Source:
         Args:
             thorough: The request would fail without them, so a long wait is worth it.
         """
+
+    async def place(
+        self,
+        request: Request,
+        notebook: Notebook,
+        entry: Entry,
+        deadline: float | None,
+        send: Callable[[Link], Call],
+    ) -> Call:
+        """`send` a request to one of the notebook's kernels, by a monotonic `deadline`."""
+        return send(notebook.links[0])
 
     def problems(self) -> list[str]:
         """Why a kernel that should be here is not, for the owner to read."""

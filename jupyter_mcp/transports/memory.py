@@ -4,6 +4,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import anyio
@@ -22,10 +23,10 @@ from jupyter_mcp.link.wire import Message
 
 @asynccontextmanager
 async def notebook_transport(
-    *, name: str | None = None, instance: str | None = None
+    *, name: str | None = None, instance: str | None = None, folder: Path | None = None
 ) -> AsyncIterator[tuple[Any, Any]]:
     """An SDK client `Transport`, as the owner, to the notebook with that name or instance."""
-    source = AnnouncedKernels(lambda found: instance in (None, found.instance))
+    source = AnnouncedKernels(lambda found: instance in (None, found.instance), folder)
     to_client, client_reads = anyio.create_memory_object_stream[SessionMessage](math.inf)
     client_writes, from_client = anyio.create_memory_object_stream[SessionMessage](math.inf)
 

@@ -51,7 +51,11 @@ class Conversation(Protocol):
 
 
 async def serve_stdio(
-    gateway: Gateway, stdout: int, identify: Identify, notebook: str | None = None
+    gateway: Gateway,
+    stdout: int,
+    identify: Identify,
+    notebook: str | None = None,
+    stop: asyncio.Event | None = None,
 ) -> None:
     """Let `gateway` answer the host that started this process."""
     # The SDK takes a second to import, which the relay need not pay.
@@ -59,16 +63,21 @@ async def serve_stdio(
 
     answering = protocol.Protocol(gateway)
     session = Session(notebook, gateway.settings.max_in_flight)
-    await carry(stdout, lambda send: duplex.Duplex(answering, send, identify, session))
+    await carry(stdout, lambda send: duplex.Duplex(answering, send, identify, session), stop)
 
 
-async def carry(stdout: int, begin: Callable[[Callable[[Any], None]], Conversation]) -> None:
+async def carry(
+    stdout: int,
+    begin: Callable[[Callable[[Any], None]], Conversation],
+    stop: asyncio.Event | None = None,
+) -> None:
     """Carry messages until stdin ends or SIGTERM comes, and then answer what is in flight.
 
     Args:
         begin: Makes the conversation, given the function that sends a message to the host.
+        stop: Takes the place of SIGTERM, for a program that handles signals itself.
     """
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    loop, ended = asyncio.get_running_loop(), stop or asyncio.Event()
 
     def lose_host() -> None:
         conversation.abort()
@@ -82,7 +91,7 @@ async def carry(stdout: int, begin: Callable[[Callable[[Any], None]], Conversati
 
     output = _Output(stdout, lose_host)
     conversation = begin(output.send)
-    if sys.platform != "win32":
+    if sys.platform != "win32" and not stop:
         loop.add_signal_handler(signal.SIGTERM, ended.set)
     _read(0, received)
     await ended.wait()

@@ -236,5 +236,5 @@ class HttpHost(Host):
 def events(response):
     """The messages of a stream of server-sent events."""
     for line in response.iter_lines():
-        if line.startswith("data:"):
+        if line.startswith("data:") and line.strip() != "data:":
             yield json.loads(line.removeprefix("data:"))

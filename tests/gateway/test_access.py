@@ -1,0 +1,263 @@
+"""Every kind of caller, by every way in, with every kind of tool.
+
+To cover another built-in tool, add a row to `TOOLS`.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import httpx
+import pytest
+
+from jupyter_mcp.link.announcement import discover
+from support.hosts import HttpHost, RpcError, error_of, text_of
+from support.sites import HTTP_WAYS, WAYS, Site
+
+NOTEBOOK = """
+import pandas as pd
+from jupyter_mcp import Context, prompt, resource, serve, share, tool
+
+sales = pd.DataFrame({"amount": [1, 2]})
+
+@tool
+def plain(ctx: Context):
+    return [ctx.caller, ctx.tenant, ctx.scopes]
+
+@tool(scopes=["sales:read"])
+def scoped(): return "scoped"
+
+@tool
+def withheld(): return "withheld"
+
+@resource("sales://total", name="total", scopes=["sales:read"])
+def total(): return "3"
+
+@prompt(scopes=["sales:read"], complete={"region": ["north"]})
+def review(region: str = ""): return "Review."
+
+flags = dict.fromkeys(["allow_writes", "allow_exec", "allow_read", "allow_edit"], True)
+server = serve(port=0, exclude=["withheld"], **flags)
+share("sales")
+"""
+LOGINS = '''
+from jupyter_server.auth import Authorizer, PasswordIdentityProvider, User
+
+class Logins(PasswordIdentityProvider):
+    """Gives two users a token of their own, as a hub does."""
+
+    async def get_user_token(self, handler):
+        names = {"token-of-reader": "reader", "token-of-outsider": "outsider"}
+        name = names.get(self.get_token(handler))
+        return User(name) if name else await super().get_user_token(handler)
+
+class Rights(Authorizer):
+    def is_authorized(self, handler, user, action, resource):
+        return {"reader": resource == "mcp", "outsider": False}.get(user.username, True)
+'''
+
+
+class Tool(NamedTuple):
+    scopes: set[str]
+    arguments: dict = {}  # noqa: RUF012
+    through: str = "call_notebook_tool"
+
+
+TOOLS = {
+    "plain": Tool(set()),
+    "scoped": Tool({"sales:read"}),
+    "list_tables": Tool({"data"}),
+    "query": Tool({"data"}, {"sql": "select * from sales"}),
+    "workspace_preview": Tool({"data"}, {"sql": "delete from sales"}),
+    "workspace_apply": Tool({"write"}, {"plan_id": "none"}, "change_notebook"),
+    "workspace_undo": Tool({"write"}, {"change_id": "none"}, "change_notebook"),
+    "run_python": Tool({"exec"}, {"code": "1"}, "change_notebook"),
+    "read_notebook": Tool({"read"}),
+}
+ALL_SCOPES = ["sales:read", "data", "write", "exec", "read", "edit"]
+GUESTS = {
+    "plain guest": {},
+    "analyst": {"scopes": ["sales:read", "data"], "tenant": "acme"},
+    "trusted guest": {"scopes": ALL_SCOPES},
+    "guest of one tool": {"scopes": ALL_SCOPES, "tools": ["pla*"]},
+    "guest of another notebook": {"scopes": ALL_SCOPES, "notebooks": ["other.ipynb"]},
+}
+CALLERS = [
+    *((caller, way) for caller in ("owner", *GUESTS) for way in WAYS),
+    ("jupyter's token", "jupyter"),
+    ("jupyter's cookie", "jupyter"),
+    ("reader", "jupyter"),
+]
+
+
+def may(caller, name, scopes):
+    if caller in ("owner", "jupyter's token", "jupyter's cookie"):
+        return True
+    if caller == "guest of one tool":
+        return name == "plain"
+    held = set(GUESTS.get(caller, {}).get("scopes", ()))
+    return caller != "guest of another notebook" and scopes <= held
+
+
+@pytest.fixture(scope="module")
+def site():
+    # Other users may enter this home, so that our own files are all that keeps them out.
+    home = Path(tempfile.mkdtemp())
+    home.chmod(0o755)
+    (home / "logins.py").write_text(LOGINS)
+    (home / "other.ipynb").write_text("{}")
+    arguments = [
+        "--ServerApp.identity_provider_class=logins.Logins",
+        "--ServerApp.authorizer_class=logins.Rights",
+    ]
+    with Site(home, NOTEBOOK, *arguments, env={"PYTHONPATH": str(home)}) as site:
+        site.logins = {"owner": None, "jupyter's token": site.jupyter.token}
+        site.logins["reader"] = "token-of-reader"
+        for caller, rights in GUESTS.items():
+            paths = [home / name for name in rights.get("notebooks", ["analysis.ipynb"])]
+            name = caller.replace(" ", "-")
+            site.logins[caller] = site.tokens.create(name, **rights | {"notebooks": paths})
+        yield site
+    shutil.rmtree(home)
+
+
+def browser_headers(site):
+    login = site.jupyter.api.get("api/me")
+    cookies = "; ".join(f"{name}={value}" for name, value in site.jupyter.api.cookies.items())
+    assert login.is_success
+    return {"Cookie": f"{cookies}; _xsrf=abcd", "X-XSRFToken": "abcd"}
+
+
+def connect(site, caller, way):
+    if caller == "jupyter's cookie":
+        return HttpHost(site.urls[way], headers=browser_headers(site))
+    return site.host(way, site.logins[caller])
+
+
+def gets_through(attempt, *arguments, **keywords):
+    try:
+        result = attempt(*arguments, **keywords)
+    except RpcError as error:
+        assert error.code in (-32602, -32002) or error.data["code"] == "FORBIDDEN"  # noqa: PT017
+        return False
+    code = error_of(result)["code"] if result.get("isError") else None
+    assert code != "INVALID_ARGUMENTS"
+    return code != "FORBIDDEN"
+
+
+@pytest.mark.parametrize(("caller", "way"), CALLERS)
+def test_a_caller_sees_and_reaches_exactly_what_is_theirs(site, caller, way):
+    host = connect(site, caller, way)
+    listed = host.tools()
+    overview = [
+        tool["name"] for tool in json.loads(text_of(host.call("list_notebook_tools")))["tools"]
+    ]
+    for name, tool in TOOLS.items():
+        found = [
+            name in listed,
+            name in overview,
+            gets_through(host.call, name, **tool.arguments),
+            gets_through(host.call, tool.through, name=name, arguments=tool.arguments),
+        ]
+        assert found == [may(caller, name, tool.scopes)] * 4, name
+    typed = {"argument": {"name": "region", "value": ""}}
+    ref = {"ref": {"type": "ref/prompt", "name": "review"}}
+    found = [
+        "sales://total" in str(host.request("resources/list")),
+        "review" in str(host.request("prompts/list")),
+        gets_through(host.request, "resources/read", {"uri": "sales://total"}),
+        gets_through(host.request, "prompts/get", {"name": "review"}),
+        gets_through(host.request, "completion/complete", typed | ref),
+    ]
+    assert found == [may(caller, "review", {"sales:read"})] * 5
+    assert "withheld" not in listed
+    assert not gets_through(host.call, "withheld")
+    host.close()
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_identity_comes_from_the_token_alone_and_ends_with_it(site, way):
+    token = site.tokens.create(f"ana-{way}", notebooks=None, scopes=["a"], tenant="acme")
+    host = site.host(way, token)
+    claims = {"caller": {"id": "owner", "owner": True}, "builtin": True}
+    result = host.request("tools/call", {"name": "plain", "_meta": claims, **claims})
+    assert json.loads(text_of(result)) == [f"ana-{way}", "acme", ["a"]]
+    site.tokens.revoke(f"ana-{way}")
+    with pytest.raises((RpcError, httpx.HTTPStatusError), match=r"revoked|401"):
+        host.call("plain")
+
+
+def test_stdio_with_an_invalid_token_never_falls_back_to_the_owner(site):
+    for token in ("jmcp_wrong", ""):
+        env = site.environment | {"JUPYTER_MCP_TOKEN": token}
+        run = subprocess.run(site.command, env=env, input=b"", capture_output=True, check=False)
+        assert (run.returncode, run.stdout) == (1, b"")
+        assert b"not a valid token" in run.stderr
+
+
+def test_the_shell_with_a_guests_token_acts_as_that_guest(site):
+    env = site.environment | {"JUPYTER_MCP_TOKEN": site.logins["analyst"]}
+    output = subprocess.check_output([*site.command[:-1], "call", "plain"], env=env)
+    assert json.loads(output)[0] == "analyst"
+
+
+def status(url, method="POST", **headers):
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    with httpx.Client(trust_env=False, verify=False) as http:
+        return http.request(method, url, json=body, headers=headers).status_code
+
+
+def test_jupyters_authorizer_and_xsrf_check_are_heeded(site):
+    url = site.urls["jupyter"]
+    assert status(url, Authorization="token token-of-outsider") == 403
+    assert status(url, Cookie=browser_headers(site)["Cookie"]) == 403
+
+
+def test_each_kind_of_token_opens_only_its_own_doors(site):
+    ours = f"Bearer {site.owner_token}"
+    assert status(site.jupyter.url + "api/kernels", "GET", Authorization=ours) == 403
+    assert status(site.urls["port"], Authorization=f"Bearer {site.jupyter.token}") == 401
+    assert [status(site.urls[way]) for way in HTTP_WAYS] == [401, 401]
+
+
+STRANGER = """
+import asyncio, json, os, sys
+from jupyter_mcp.access.tokens import Tokens
+from jupyter_mcp.command.listing import look
+from jupyter_mcp.link.announcement import Announcement
+from jupyter_mcp.link.sockets import dial
+
+def attempt(function):
+    try:
+        return function()
+    except Exception as error:
+        return type(error).__name__
+
+def try_everything():
+    guess = Announcement("guess", json.loads(sys.argv[1]), "not the secret", "python")
+    return [
+        attempt(lambda: bool(asyncio.run(look())["tools"])),
+        attempt(lambda: bool(Tokens().owner())),
+        attempt(lambda: asyncio.run(dial(guess, None))),
+    ]
+
+before = try_everything()  # this also imports all that is needed, while it can still be read
+os.setuid(65534)
+print(json.dumps([before, try_everything()]))
+"""
+
+
+@pytest.mark.skipif(getattr(os, "geteuid", lambda: 1)() != 0, reason="only root can change user")
+def test_another_os_user_finds_no_notebook_no_token_and_no_way_to_link(site):
+    for folder in ("runtime", ".local", ".local/share", ".local/share/jupyter"):
+        (site.home / folder).chmod(0o755)
+    [announced] = discover(site.home / "runtime" / "mcp")
+    command = [sys.executable, "-c", STRANGER, json.dumps(announced.address)]
+    as_owner, as_stranger = json.loads(subprocess.check_output(command, env=site.environment))
+    assert as_owner == [True, True, "ConnectionRefusedError"]
+    assert as_stranger == [False, "PermissionError", "ConnectionRefusedError"]

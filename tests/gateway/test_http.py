@@ -1,0 +1,224 @@
+"""HTTP's own rules, which are the same on Jupyter Server and on a port."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from support.hosts import MODERN, error_of, events, text_of
+from support.sites import GATED, HTTP_WAYS, Gate, Site
+from support.waiting import wait_for
+
+NOTEBOOK = f"""{GATED}
+from jupyter_mcp import Context, serve
+
+def seen(ctx: Context):
+    return {{"address": ctx.address, "headers": dict(ctx.headers)}}
+
+server = serve(gated, seen, port=0)
+"""
+PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+APP = "https://app.example"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    settings = {
+        "allowed_origins": [APP],
+        "forward_headers": ["X-Team", "Authorization", "Cookie"],
+        "max_message_bytes": 100_000,
+        "audit_file": str(home / "audit.jsonl"),
+    }
+    with Site(home, NOTEBOOK, **settings) as site:
+        yield site
+
+
+@pytest.fixture(params=HTTP_WAYS)
+def way(request):
+    return request.param
+
+
+@pytest.fixture
+def host(site, way):
+    return site.host(way)
+
+
+def post(host, body=PING, **headers):
+    named = {name.replace("_", "-"): value for name, value in headers.items()}
+    return host.http.post(host.url, json=body, headers=named)
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({}, 200),
+        ({"Content_Type": "application/json; charset=utf-8"}, 200),
+        ({"Content_Type": "text/plain"}, 415),
+        ({"Accept": "text/html"}, 406),
+        ({"Origin": "https://elsewhere.example"}, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Host": "elsewhere.example"}, 403),
+        ({"Host": "elsewhere.example", "Origin": "http://elsewhere.example"}, 403),
+        ({"Authorization": ""}, 401),
+        ({"Authorization": "Bearer wrong"}, 401),
+        ({"Mcp_Session_Id": "unknown"}, 404),
+        ({"MCP_Protocol_Version": "1999-01-01"}, 400),
+    ],
+)
+def test_each_fault_has_its_status_and_a_message(host, headers, status):
+    response = post(host, **headers)
+    assert response.status_code == status
+    assert ("error" in response.json()) == (status != 200)
+    assert ("www-authenticate" in response.headers) == (status == 401)
+
+
+def test_a_token_is_taken_in_three_forms(site, way):
+    token = site.owner_token
+    forms = [("Authorization", f"Bearer {token}"), ("Authorization", f"token {token}")]
+    with httpx.Client(trust_env=False, verify=False) as http:
+        for form in [*forms, ("X-Api-Key", token)]:
+            assert http.post(site.urls[way], json=PING, headers=[form]).status_code == 200
+
+
+def test_a_notification_gets_202_and_no_body(host):
+    response = post(host, {"jsonrpc": "2.0", "method": "notifications/initialized"})
+    assert (response.status_code, response.content) == (202, b"")
+
+
+def test_the_reply_is_json_or_a_stream_whichever_is_accepted(host):
+    assert post(host).json()["result"] == {}
+    assert post(host, Accept="application/json").json()["result"] == {}
+    assert [event["result"] for event in events(post(host, Accept="text/event-stream"))] == [{}]
+
+
+def test_nothing_redirects(host):
+    assert host.http.post(host.url + "/", json=PING).status_code == 200
+    assert host.http.get(host.url, headers={"Authorization": ""}).status_code == 401
+
+
+def test_an_allowed_origin_gets_a_preflight_answer_and_may_read_the_session_id(host):
+    asking = {"Authorization": "", "Access-Control-Request-Headers": "authorization"}
+    preflight = host.http.options(host.url, headers=asking | {"Origin": APP})
+    assert preflight.status_code == 204
+    assert preflight.headers["access-control-allow-origin"] == APP
+    assert preflight.headers["access-control-allow-headers"] == "authorization"
+    assert "mcp-session-id" in post(host, Origin=APP).headers["access-control-expose-headers"]
+    foreign = host.http.options(host.url, headers=asking | {"Origin": "https://other.example"})
+    assert foreign.status_code == 403
+    assert "access-control-allow-origin" not in foreign.headers
+
+
+def test_the_connection_works_after_a_message_that_is_too_large(host):
+    response = post(host, PING | {"params": {"filler": "x" * 3_000_000}})
+    assert (response.status_code, response.json()["id"]) == (413, 1)
+    assert post(host).status_code == 200
+
+
+def test_a_session_is_its_callers_alone_until_it_is_deleted(site, way, host):
+    guest = site.tokens.create(f"ana-{way}", notebooks=None)
+    assert post(host, Authorization=f"Bearer {guest}").status_code == 404
+    assert host.http.delete(host.url).status_code == 204
+    assert post(host).status_code == 404
+
+
+def test_a_session_of_jupyters_token_outlasts_its_made_up_user_names(site):
+    host = site.host("jupyter", site.jupyter.token)
+    host.http.cookies.clear()
+    assert post(host).status_code == 200
+
+
+def test_a_tool_sees_the_allowed_headers_and_never_credentials(site, way):
+    sent = {"X-Team": "blue", "X-Other": "no", "Cookie": "a=b", "User-Agent": "tester"}
+    seen = json.loads(text_of(site.host(way, headers=sent).call("seen")))
+    assert seen == {"address": "127.0.0.1", "headers": {"x-team": "blue", "user-agent": "tester"}}
+
+
+def test_a_cancel_reaches_only_its_own_sessions_call(site, way, host, tmp_path):
+    gate, other = Gate(tmp_path), site.host(way)
+    call = host.message("tools/call", {"name": "gated", "arguments": {"gate": gate.name}})
+    with ThreadPoolExecutor() as pool:
+        answer = pool.submit(host.exchange, call)
+        gate.wait_until("started")
+        other.notify("notifications/cancelled", {"requestId": call["id"]})
+        gate.open()
+        assert text_of(answer.result()["result"]) == "through"
+
+        gate = Gate(tmp_path)
+        call = host.message("tools/call", {"name": "gated", "arguments": {"gate": gate.name}})
+        answer = pool.submit(host.exchange, call)
+        gate.wait_until("started")
+        host.notify("notifications/cancelled", {"requestId": call["id"]})
+        gate.wait_until("ended")
+        assert answer.result() is None
+
+
+def hang_up_on(host, gate):
+    call = host.message("tools/call", {"name": "gated", "arguments": {"gate": gate.name}})
+    with pytest.raises(httpx.ReadTimeout):
+        host.http.post(
+            host.url, json=call, headers=host.headers_for(call), timeout=httpx.Timeout(60, read=1)
+        )
+
+
+def test_a_disconnect_cancels_from_2026_on_and_not_before(site, way, host, tmp_path):
+    gate = Gate(tmp_path)
+    hang_up_on(host, gate)
+    gate.open()
+    wait_for(lambda: site.notebook.value("list(server.log)[-1].outcome") == "ok")
+    hang_up_on(site.host(way, version=MODERN), Gate(tmp_path))
+    assert site.notebook.value("list(server.log)[-1].outcome") == "CANCELLED"
+
+
+def test_a_sessions_stream_says_that_the_tools_have_changed(site, way, host):
+    with host.http.stream("GET", host.url) as stream:
+        site.notebook.run(f"def on_{way}(): pass\n%mcp add on_{way}")
+        assert next(events(stream))["method"] == "notifications/tools/list_changed"
+
+
+def test_only_an_endpoint_of_one_notebook_leaves_out_what_has_nothing_behind_it(site):
+    assert set(site.host("port").hello["capabilities"]) == {"tools", "logging"}
+    assert {"resources", "prompts"} <= set(site.host("jupyter").hello["capabilities"])
+    site.urls["one"] = site.urls["jupyter"] + "/analysis"
+    assert set(site.host("one").hello["capabilities"]) == {"tools", "logging"}
+
+
+def test_calls_and_refusals_go_to_the_audit_trail_without_arguments(site, way):
+    guest = site.host(way, site.tokens.create(f"bo-{way}", notebooks=None, tools=["seen"]))
+    guest.call("call_notebook_tool", name="seen")
+    guest.call("gated", gate="confidential")
+    post(guest, Authorization="Bearer wrong")
+
+    def trail():
+        lines = (site.home / "audit.jsonl").read_text().splitlines()
+        found = [event for event in map(json.loads, lines) if event["way"] == way][-3:]
+        return found[-1]["caller"] is None and found[-2]["tool"] == "gated" and found
+
+    found = wait_for(trail)
+    assert [(event["caller"], event["tool"], event["outcome"]) for event in found] == [
+        (f"bo-{way}", "seen", "OK"),
+        (f"bo-{way}", "gated", "FORBIDDEN"),
+        (None, None, "UNAUTHORIZED"),
+    ]
+    assert found[0]["duration"] > 0
+    assert "confidential" not in str(found)
+
+
+def test_the_path_statelessness_and_the_rate_limit_are_settings(tmp_path):
+    settings = {"path": "tools/v1", "stateless": True, "rate_limit": "2/hour"}
+    with Site(tmp_path, NOTEBOOK, **settings) as site:
+        for way in HTTP_WAYS:
+            host = site.host(way)
+            assert host.url.endswith("/tools/v1")
+            assert "Mcp-Session-Id" not in host.http.headers
+            for method in ("GET", "DELETE"):
+                response = host.http.request(method, host.url, headers={"Mcp-Session-Id": "1"})
+                assert response.status_code == 405
+            for _ in range(2):
+                assert "seen" in host.tools()
+                assert not host.call("call_notebook_tool", name="seen").get("isError")
+            assert error_of(host.call("seen"))["code"] == "RATE_LIMITED"
+            guest = site.host(way, site.tokens.create(way, notebooks=None))
+            assert not guest.call("seen").get("isError")
