@@ -30,7 +30,9 @@ def coerce(value: Any, schema: Schema, root: Schema, *, closed: bool, at: Locati
     options = branches(schema, root)
     if isinstance(value, str) and not any(_takes_text(option, value) for option in options):
         with suppress(ValueError):
-            value = from_json(value)
+            parsed = from_json(value)
+            if type(parsed) is not float or abs(parsed) < 2**53:  # past which parsing has rounded
+                value = parsed
     if isinstance(value, list | dict):
         kind = "array" if isinstance(value, list) else "object"
         fitting = [option for option in options if _admits(option, kind)]
@@ -78,13 +80,24 @@ def _coerce_items(items: Any, schema: Schema, root: Schema, closed: bool, at: Lo
 
 def _coerce_fields(fields: Any, schema: Schema, root: Schema, closed: bool, at: Location) -> Any:
     declared, rest = schema.get("properties", {}), schema.get("additionalProperties")
+    required = schema.get("required", ())
     if closed and declared and not rest and (unknown := [f for f in fields if f not in declared]):
         advice = f"is not a field; the fields are {', '.join(declared)}"
         raise MismatchError(*(((*at, name), advice) for name in unknown))
     return {
         name: coerce(field, declared.get(name, rest), root, closed=closed, at=(*at, name))
         for name, field in fields.items()
+        if name in required or name not in declared or not _is_blank(field, declared[name], root)
     }
+
+
+def _is_blank(value: Any, schema: Schema, root: Schema) -> bool:
+    """Whether `value` is the "" or null with which forms and models fill what they leave out."""
+    if value is None:
+        return not any(_admits(option, "null") for option in branches(schema, root))
+    return value == "" and not any(
+        _takes_text(option, "") and "format" not in option for option in branches(schema, root)
+    )
 
 
 def _refuse_lookalikes(value: Any, options: list[Schema], at: Location) -> None:

@@ -12,7 +12,6 @@ from jupyter_mcp.results.conformity import checker
 def precheck(schema: Schema) -> Callable[[dict[str, Any]], dict[str, Any]]:
     """A function that gives arguments as `schema` declares them, or raises `ToolError`."""
     violations = checker(schema, "input_schema")
-    required = schema.get("required", ())
 
     def check(arguments: dict[str, Any]) -> dict[str, Any]:
         try:
@@ -22,10 +21,6 @@ def precheck(schema: Schema) -> Callable[[dict[str, Any]], dict[str, Any]]:
             raise invalid_arguments(list(mismatch.problems)) from None
         except RecursionError:
             raise invalid_arguments([((), "are nested too deeply")]) from None
-        faulty = {location[0] for location, _ in problems if location}
-        blank = {key for key in faulty if key not in required and coerced[str(key)] in ("", None)}
-        if blank:
-            return check({key: value for key, value in coerced.items() if key not in blank})
         if problems:
             raise invalid_arguments(problems)
         return coerced

@@ -27,6 +27,10 @@ class Kind:
     validate: Callable[..., Any]
     ready: tuple[type, ...] = ()
 
+    @property
+    def is_nullable(self) -> bool:
+        return {"type": "null"} in self.schema.get("anyOf", ())
+
     def convert(self, value: Any) -> Any:
         """The Python value for a host's JSON value, or `MismatchError`."""
         try:

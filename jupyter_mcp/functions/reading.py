@@ -60,8 +60,7 @@ class _Reader:
             default, fallback = field_default(default)
         required = default is _EMPTY and parameter.kind not in VARIADIC
         try:
-            annotation = Context if isinstance(default, Context) else parameter.annotation
-            annotation = self._resolve(annotation)
+            annotation = self._annotation(parameter, required)
             if annotation is Context or any(part is Context for part in get_args(annotation)):
                 self.contexts.append(name)
                 return
@@ -84,6 +83,16 @@ class _Reader:
             | ({"description": self.notes[name]} if name in self.notes else {})
             | listed_default(name, default, self.namespace)
         )
+
+    def _annotation(self, parameter: Parameter, required: bool) -> Any:
+        if isinstance(parameter.default, Context):
+            return Context
+        try:
+            return self._resolve(parameter.annotation)
+        except UnsendableError:
+            if required or parameter.default is None:
+                raise
+            return _EMPTY  # its name may be imported only for type checkers; the default will tell
 
     def _resolve(self, annotation: Any) -> Any:
         """The annotation with its quoted parts evaluated. Prose counts as no annotation."""

@@ -136,6 +136,8 @@ def _convert(key: str, value: Any, wanted: Input, problems: list[Problem]) -> An
             return wanted.kind.convert(value)
         except MismatchError as mismatch:
             # Forms and models fill what they mean to leave out with "" or null.
+            if wanted.required and value == "" and wanted.kind.is_nullable:
+                return None
             if wanted.required or value not in ("", None, "null"):
                 problems += _under(key, mismatch)
     elif wanted.required:

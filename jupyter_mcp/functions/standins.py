@@ -5,6 +5,8 @@ These are frames, arrays and NumPy's scalars, and before Python 3.12 `typing.Typ
 
 import collections.abc
 import dataclasses
+import datetime
+import numbers
 import sys
 import typing
 from collections.abc import Callable
@@ -19,6 +21,7 @@ from jupyter_mcp.results.tables import TABLE_SCHEMA
 _RECORDS = Annotated[list[dict[str, Any]], Field(description="A table, as one object per row.")]
 _NESTED = Annotated[list[Any], Field(description="An array, as a list or as nested lists.")]
 _SCALARS = {"b": bool, "i": int, "u": int, "f": float, "U": str}
+_ABSTRACT: dict[type, Any] = {numbers.Integral: int, numbers.Real: float, numbers.Number: float}
 _LAZY = (collections.abc.Iterable, collections.abc.Collection)
 
 
@@ -59,13 +62,15 @@ class _Rewriter:
             return self.seen[cls]
         if frame := _frame(cls):
             return Annotated[Any, WithJsonSchema(TABLE_SCHEMA)] if self.results else frame
+        if time := _time(cls):
+            return str if self.results else time
         if typing_extensions.is_typeddict(cls):
             return self._typed_dict(cls, cls.__required_keys__)  # type: ignore[attr-defined]
         if self.results and issubclass(cls, tuple) and hasattr(cls, "_fields"):
             return self._typed_dict(cls, cls._fields)
         if dataclasses.is_dataclass(cls) and not hasattr(cls, "__pydantic_fields__"):
             return self._dataclass(cls)
-        return list if cls in _LAZY else cls
+        return list if cls in _LAZY else _ABSTRACT.get(cls, cls)
 
     def _hints(self, cls: type) -> dict[str, Any]:
         module = getattr(sys.modules.get(cls.__module__), "__dict__", {})
@@ -128,6 +133,13 @@ def _frame(cls: Any) -> Any:
             return Annotated[list[Any], AfterValidator(_converter(lambda x: cls(x, strict=False)))]
         case "pyarrow", "Array":
             return Annotated[list[Any], AfterValidator(_converter(sys.modules[library].array))]
+    return None
+
+
+def _time(cls: Any) -> Any:
+    match cls.__module__.partition(".")[0], cls.__name__:
+        case "pandas", "Timedelta":
+            return Annotated[datetime.timedelta, AfterValidator(_converter(cls))]
         case "pandas", "Timestamp":
             text = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
             return Annotated[text, AfterValidator(_converter(cls.fromisoformat))]

@@ -36,7 +36,7 @@ _SQL_TYPES = {
     r"(large_|fixed_size_)?binary|bytes": "BLOB",
     r"categor|enum|dictionary": "ENUM",
 }
-_ZONE = r"(?:datetime64\[\w+, |tz=|time_zone=')([^\]']+)"
+_ZONE = r"(?:datetime64\[\w+, |tz=|time_zone=')(?:UTC(?=[-+]))?([^\]']+)"
 _ZERO_FRACTION = re.compile(r"\.0+(?!\d)|(?<=\.\d{6})000")
 
 
@@ -70,9 +70,12 @@ def _numpy_column(array: Any) -> Column:
     if kind == "M":
         return _heading("datetime"), _timestamps(array)
     if kind == "O":
-        inferred = pandas.api.types.infer_dtype(array)
+        values, inferred = array.tolist(), pandas.api.types.infer_dtype(array)
+        if inferred in ("string", "bytes", "boolean", "date", "time"):
+            # Among these, NaN is only pandas' way to say that a value is missing.
+            values = [None if type(value) is float else value for value in values]
         mixed = inferred == "datetime"  # as aware and naive times may be
-        return _heading("object" if mixed else inferred), array.tolist()
+        return _heading("object" if mixed else inferred), values
     return _heading(array.dtype), (pandas.array(array) if kind == "m" else array).tolist()
 
 

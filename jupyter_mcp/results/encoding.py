@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, MappingView, Set, ValuesView
 from contextlib import suppress
 from itertools import islice
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic_core import to_json
@@ -229,6 +230,8 @@ class Encoder:
         if numpy := sys.modules.get("numpy"):
             if value is getattr(sys.modules.get("numpy.ma"), "masked", None):
                 return None
+            if isinstance(value, numpy.dtype):
+                return str(value)
             if isinstance(value, numpy.generic):
                 return self._numpy_scalar(numpy, value)
             if isinstance(value, numpy.ndarray):
@@ -291,8 +294,8 @@ class Encoder:
             return self.convert(value.model_dump(by_alias=True, warnings=False))
         if isinstance(value, tuple) and hasattr(cls, "_asdict"):
             return self._mapping(value._asdict())  # type: ignore[attr-defined]
-        if isinstance(value, Mapping):
-            return self._mapping(value)
+        if isinstance(value, Mapping | SimpleNamespace):
+            return self._mapping(value if isinstance(value, Mapping) else vars(value))
         if cls.__module__ == "sqlite3" and cls.__name__ == "Row":
             return self._mapping(dict(value))
         if isinstance(value, Set) and not isinstance(value, MappingView) and len(value) < 100_000:

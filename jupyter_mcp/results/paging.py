@@ -25,6 +25,7 @@ from jupyter_mcp.results.tables import Table
 MOST_BYTES = 890_000  # of a result's content, which leaves room for its envelope in 900 kB
 NOTICE = 200  # characters for saying that a text was cut
 PAGE_ROWS = 1000
+_SAMPLE_COLUMNS = 100
 
 
 @dataclass(slots=True)
@@ -131,6 +132,8 @@ def _read(table: Table, start: int, stop: int, room: Room, encoder: Encoder) -> 
         if spare < 0 and columns:
             break
         columns.append((heading, encoder.column(values, characters)))
+    if len(columns) < table.width:
+        del columns[_SAMPLE_COLUMNS:]  # with some left out anyway, rows are worth more than columns
     if rows > FIRST_ROWS and columns:
         sample = len(to_json([values for _, values in columns]))
         if (rows := min(rows, FIRST_ROWS * characters // sample + 1)) > FIRST_ROWS:

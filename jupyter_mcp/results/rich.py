@@ -44,7 +44,7 @@ def from_object(value: Any) -> str | Picture | None:
             return form
     for mime_type, method in _METHODS.items():
         if hasattr(cls, method) and (data := _data(getattr(value, method)())) is not None:
-            # Where an object has written a repr of its own, that says it better than its HTML.
+            # Where an object has written a repr of its own, that says it better than its markup.
             return from_bundle({mime_type: data, "text/plain": safe_repr(value)})
     if hasattr(cls, "_repr_pretty_") and (pretty := sys.modules.get("IPython.lib.pretty")):
         return scrub(pretty.pretty(value))
@@ -65,7 +65,7 @@ def from_bundle(bundle: Mapping[str, Any]) -> str | Picture | None:
             return _plotly(data)
         if mime_type.startswith("application/vnd.vega"):
             return _chart("A Vega chart", data)
-    if text := bundle.get("text/markdown") or bundle.get("text/latex"):
+    if text := bundle.get("text/markdown"):
         return str(text)
     if "application/json" in bundle:
         return dumps(jsonable(bundle["application/json"]))
@@ -76,6 +76,8 @@ def _words(bundle: Mapping[str, Any]) -> str | None:
     plain = terminal_text(bundle.get("text/plain", ""))
     if plain and not _PLACEHOLDER.fullmatch(plain):
         return plain
+    if text := bundle.get("text/latex"):
+        return str(text)
     if "image/svg+xml" in bundle:
         labels = html_text(bundle["image/svg+xml"]) or "none"
         return f"An SVG drawing, which hosts cannot show. Its labels:\n{labels}"

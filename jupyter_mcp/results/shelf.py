@@ -1,6 +1,7 @@
 """Keeps the further pages of cut results, for the caller who asked."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from jupyter_mcp.results.tables import Table
 KEPT_SECONDS = 900
 KEPT_PER_OWNER = 32
 KEPT_IN_ALL = 128
-KEPT_CHARACTERS = 200_000_000
+KEPT_BYTES = 1_000_000_000  # besides the newest, which is kept whatever its size
 
 
 @dataclass(slots=True)
@@ -21,6 +22,12 @@ class _Kept:
     value: str | Table
     lossy: bool
     expires: float
+
+    @property
+    def size(self) -> int:
+        """A rough count of bytes. A frame that a tool has just computed lives here alone."""
+        value = self.value
+        return sys.getsizeof(value) if isinstance(value, str) else 8 * value.available * value.width
 
 
 class Shelf:
@@ -43,9 +50,12 @@ class Shelf:
             own = [other for other, entry in self._kept.items() if entry.owner == owner]
             if len(own) >= KEPT_PER_OWNER:
                 del self._kept[own[0]]
-            spare = max(0, KEPT_CHARACTERS - (len(value) if isinstance(value, str) else 0))
-            while len(self._kept) >= KEPT_IN_ALL or self._characters() > spare:
+            if len(self._kept) >= KEPT_IN_ALL:
                 del self._kept[next(iter(self._kept))]
+            sizes = {other: entry.size for other, entry in self._kept.items()}
+            while sum(sizes.values()) > KEPT_BYTES:
+                largest = max(sizes, key=sizes.__getitem__)
+                del self._kept[largest], sizes[largest]
             self._kept[key] = kept
         return key
 
@@ -67,6 +77,3 @@ class Shelf:
         now = self._clock()
         with self._lock:
             self._kept = {key: kept for key, kept in self._kept.items() if kept.expires > now}
-
-    def _characters(self) -> int:
-        return sum(len(kept.value) for kept in self._kept.values() if isinstance(kept.value, str))

@@ -103,9 +103,9 @@ def _pandas(frame: Any, height: int, indexed: bool) -> Table:
     def freeze() -> Table:
         if _copies_on_write():
             return _pandas(frame.copy(deep=False), height, indexed)
-        # `take` copies the index too, where a view would keep all of it alive.
-        rows = min(len(frame), max(100, _COPIED_CELLS // (frame.shape[1] or 1)))
-        return _pandas(frame.take(range(rows)), height, indexed)
+        head = frame.iloc[: max(100, _COPIED_CELLS // (frame.shape[1] or 1))].copy()
+        head.index = head.index.copy(deep=True)  # a view would keep all of the index alive
+        return _pandas(head, height, indexed)
 
     names = [name if name is None else label(name)[:50] for name in frame.columns.names[:4]]
     extras = {"column_levels": names} if any(names) else {}

@@ -67,6 +67,12 @@ def test_an_undefined_name_in_an_annotation_is_named():
         describe(f, {})
 
 
+def test_a_default_stands_in_for_an_annotation_that_only_type_checkers_know():
+    def f(mode: "Missing" = "fast"): ...  # noqa: F821
+
+    assert properties(f) == {"mode": {"type": "string", "default": "fast"}}
+
+
 def test_prose_in_place_of_a_type_counts_as_no_type():
     def f(x: "the number of rows"): ...  # noqa: F722
 

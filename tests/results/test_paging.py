@@ -1,6 +1,8 @@
 import json
 import weakref
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.results.cut import META_KEY, Cut
 from jupyter_mcp.results.shelf import KEPT_IN_ALL, KEPT_PER_OWNER, KEPT_SECONDS, Shelf
+from jupyter_mcp.results.tables import as_table
 from support.results import cut_of, pages, render, renderer, texts
 
 
@@ -88,10 +91,12 @@ def test_all_callers_together_keep_a_bounded_number():
     assert sum(is_kept(shelf, owner, key) for owner, key in keys.items()) == KEPT_IN_ALL
 
 
-def test_kept_texts_are_bounded_in_size():
-    shelf, text = Shelf("p"), "x" * 50_000_000
-    keys = [shelf.keep("ana", text) for _ in range(8)]
-    assert [key for key in keys if is_kept(shelf, "ana", key)] == keys[-4:]
+def test_large_frames_make_room_for_each_other_and_not_at_the_cost_of_small_ones():
+    frame = pd.DataFrame(np.broadcast_to(0.0, (10**7, 5)), copy=False)  # as if of 400 MB
+    shelf = Shelf("p")
+    small = shelf.keep("ana", "a")
+    keys = [shelf.keep("ana", as_table(frame)) for _ in range(8)]
+    assert [key for key in (small, *keys) if is_kept(shelf, "ana", key)] == [small, *keys[-3:]]
 
 
 @pytest.mark.parametrize("meta", [None, {}, {META_KEY: 1}, {META_KEY: {"id": "a"}}])

@@ -91,6 +91,7 @@ def test_many_large_images_share_the_room_and_the_rest_are_mentioned():
         (display.Markdown("# Hi"), "# Hi"),
         (display.Latex("$x^2$"), "$x^2$"),
         (display.JSON({"a": 1}), '{"a":1}'),
+        (display.Code("a = 1", language="python"), "a = 1"),
         (display.Pretty("plain"), "plain"),
         (display.HTML("<style>p{}</style><p>1 &lt; <b>2</b></p><script>go()</script>"), "1 < 2"),
         (display.HTML("<table><tr><th>a<th>b<tr><td>1</td><td>2</td></table>"), "a | b\n1 | 2"),

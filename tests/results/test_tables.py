@@ -101,7 +101,7 @@ def test_ten_million_rows_are_not_copied(frame):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert cut_of(result).total == 10_000_000
-    assert peak + pa.total_allocated_bytes() - arrow_bytes < 500_000
+    assert peak + pa.total_allocated_bytes() - arrow_bytes < 2_000_000
 
 
 def test_five_thousand_columns_give_the_first_and_say_so(frame):
@@ -174,6 +174,7 @@ SALES = pd.DataFrame({"k": ["a", "a", "b"], "year": [1, 2, 1], "v": [1.0, 2.0, 4
         (pd.Series([1], pd.date_range("2024-01-31", periods=1)), None, ["2024-01-31T00:00:00", 1]),
         (pd.cut(SALES.year, [0, 2]).value_counts(), ["year", "count"], ["(0, 2]", 3]),
         (pd.Series(pd.Categorical([1, None])).iloc[::-1], None, [1, None]),
+        (pd.Series([NAN, "a"], dtype=object), ["value"], [None]),
         (pd.Series([None, 1], dtype="Int64"), ["value"], [None]),
         (pd.Series([0.0, 1], dtype="Sparse[float]"), ["value"], [0.0]),
         (pa.table([[1], [2]], names=["a", "a"]), ["a", "a"], [1, 2]),

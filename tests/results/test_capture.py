@@ -1,0 +1,87 @@
+"""Capture outside IPython, as in a script."""
+
+import io
+import sys
+
+import pytest
+from matplotlib.figure import Figure
+from tqdm import tqdm
+
+from jupyter_mcp.results import Capture
+from support.results import cut_of, images, pages, render, texts
+
+
+class Terminal(io.StringIO):
+    def seekable(self):
+        return False
+
+
+@pytest.fixture
+def capture(monkeypatch):
+    """Makes captures, with a terminal in place of the files that pytest sets up for each test."""
+
+    def make(on_progress=None):
+        monkeypatch.setattr(sys, "stdout", Terminal())
+        monkeypatch.setattr(sys, "stderr", sys.stdout)
+        return Capture(None, on_progress)
+
+    return make
+
+
+def test_only_what_is_printed_inside_is_taken(capture):
+    with capture() as captured:
+        write = sys.stdout.write
+        print("inside")
+    write("outside")
+    assert (captured.printed, sys.stdout.getvalue()) == ("inside\n", "outside")
+
+
+def test_a_call_inside_a_call_has_its_own_output(capture):
+    with capture() as outer:
+        with Capture(None, None) as inner:
+            print("inner")
+        print("outer")
+    assert (outer.printed, inner.printed) == ("outer\n", "inner\n")
+
+
+def test_a_guest_gets_pictures_but_no_text(capture):
+    Figure(figsize=(1, 1)).savefig(png := io.BytesIO())
+    with capture() as captured:
+        print("private")
+        captured.display({"text/plain": "private"}, None)
+        captured.display({"image/png": png.getvalue()}, None)
+    result = render(1, captured, show_output=False)
+    assert (texts(result), len(images(result))) == (["1", "An image."], 1)
+
+
+def test_output_that_a_full_result_has_no_room_for_can_be_paged(capture):
+    with capture() as captured:
+        print("y" * 5000)
+    result = render("x" * 1000, captured, limit=1000)
+    value, notice = texts(result)
+    assert (value, cut_of(result)) == ("x" * 1000, None)
+    assert "0 of 5,000 characters" in notice
+    assert "".join(pages(render(None, captured, limit=1000), 1000)) == "y" * 5000
+
+
+def test_endless_displays_are_bounded(capture):
+    with capture() as captured:
+        for n in range(1000):
+            captured.display({"text/plain": str(n)}, None)
+    assert texts(render(None, captured)) == [*map(str, range(50)), "[More displays were left out.]"]
+
+
+def test_bars_in_a_row_add_up_and_inner_ones_are_silent(capture):
+    class Download(tqdm):
+        def reach(self, n):
+            self.update(n - self.n)
+
+    reports = []
+    with capture(lambda *report: reports.append(report)) as captured:
+        for _ in tqdm([1, 2], desc="outer", mininterval=0):
+            list(tqdm(range(5), mininterval=0))
+        with Download(disable=None) as bar:
+            bar.reach(10)
+        list(tqdm(range(5), disable=True))
+    assert reports == [(0, 2, "outer"), (1, 2, "outer"), (2, 2, "outer"), (12, None, None)]
+    assert captured.printed == sys.stdout.getvalue() == ""
