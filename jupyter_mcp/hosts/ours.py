@@ -24,12 +24,13 @@ class Target:
 
     @classmethod
     def of(cls, entry: Any) -> Self | None:
-        """The target of an entry as it is written in a config; None if it is not ours."""
+        """The target of an entry as it is written in a config, if `install` could have made it."""
         match our_arguments(entry):
-            case ["run", notebook, *_]:
+            case ["run", notebook, *_] if not notebook.startswith("-"):
                 return cls(notebook=notebook)
             case ["stdio", *options]:
-                return cls(url=dict(pairwise(options)).get("--url"))
+                joined = (o.removeprefix("--url=") for o in options if o.startswith("--url="))
+                return cls(url=next(joined, dict(pairwise(options)).get("--url")))
         return None
 
     @property

@@ -163,6 +163,16 @@ def test_installing_again_mends_the_interpreter_and_keeps_the_users_own_settings
     assert new["env"]["JUPYTER_MCP_TOKEN"] == "a guest's"
 
 
+def test_entries_written_by_hand_are_not_taken_for_the_usual_one(write):
+    by_hand = {
+        "hub": {"command": "jupyter-mcp", "args": ["stdio", f"--url={URL}"]},
+        "tables": {"command": "jupyter-mcp", "args": ["run", "--workspace", "a"]},
+    }
+    write(HOSTS["claude-desktop"].file(), json.dumps({"mcpServers": by_hand}))
+    install("claude-desktop")
+    assert list(servers()) == ["hub", "tables", "jupyter-mcp"]
+
+
 def test_live_remote_and_run_entries_stand_side_by_side(project, write):
     notebook = write(project / "Q3 report.ipynb", "{}")
     install("claude-desktop")
