@@ -36,6 +36,7 @@ def admit(link: Link, request: Message) -> Call | None:
     who = caller.name or params.get("address") or "anonymous"
     record = server.log.open(offer.entry.name, who, params.get("host"), arguments, redactor)
     call = link.calls[request["id"]] = Call(link, request, caller, offer, arguments, record)
+    server.in_hand[call] = None
     try:
         _check_rights(server, caller, offer)
         _check_load(server, call)
@@ -93,7 +94,7 @@ def _check_rights(server: Server, caller: Caller, offer: Offer) -> None:
 
 def _check_load(server: Server, call: Call) -> None:
     most = server.options.max_queue
-    if sum(len(link.calls) for link in server.links) > most and not call.waiter:
+    if len(server.in_hand) > most and not call.waiter:
         message = f"The notebook already has {most} calls in hand, so this one did not run."
         raise ToolError(f"{message} Try again later.", "BUSY")
     limit = call.offer.declared.rate_limit

@@ -7,6 +7,7 @@ decides who is first, so that a call either starts or is withdrawn, and is answe
 from __future__ import annotations
 
 import asyncio
+import math
 import threading
 import time
 from concurrent.futures import Future
@@ -16,6 +17,7 @@ from jupyter_mcp import reentry
 from jupyter_mcp.errors import Declined, ToolError, error_result
 from jupyter_mcp.kernel import interrupts
 from jupyter_mcp.link.peer import LinkClosed, Refusal
+from jupyter_mcp.results import jsonable
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -44,12 +46,13 @@ class Call:
         stopped: Why it must end, once it has been told to.
         on_stop: Stops the task or future that runs it, if there is one.
         holds_kernel: Whether its code has the main thread now.
+        signalled: Whether a stop has reached an `async` function by signal, so needs no cancel.
     """
 
     stopped: ToolError | None = None
     on_stop: Callable[[], object] | None = None
     holds_kernel = False
-    is_async = False
+    is_async = signalled = False
     done = False
     _timer: asyncio.TimerHandle | None = None
     _job: Callable[[], None] | None = None
@@ -176,7 +179,7 @@ class Call:
         record = self.record
         record.outcome = outcome
         record.duration = time.time() - record.started if record.started else 0.0
-        del self.link.calls[self.number]
+        del self.link.calls[self.number], self.link.server.in_hand[self]
         self._job = None
         if self._timer:
             self.link.peer.loop.call_soon_threadsafe(self._timer.cancel)
@@ -189,10 +192,13 @@ class Call:
         return self.stopped is not None
 
     def progress(self, progress: float, total: float | None, message: str | None) -> None:
+        # numpy's numbers are not JSON, and neither are NaN and the infinities.
+        progress, message = float(progress), None if message is None else str(message)
+        total = float(total) if total is not None and math.isfinite(total) else None
         last, sent_at = self._last_report
         now = time.monotonic()
         too_soon = self._reports >= _PROGRESS_BURST and now - sent_at < 0.1 and progress != total
-        if progress > last and not too_soon:  # MCP requires that progress grows
+        if last < progress < math.inf and not too_soon:  # MCP requires that progress grows
             self._reports += 1
             self._last_report = progress, now
             self._notify("notifications/progress", progress=progress, total=total, message=message)
@@ -200,7 +206,7 @@ class Call:
     def log(self, level: str, data: Any) -> None:
         self._lines += 1
         if self._lines <= _MOST_LOG_LINES:
-            self._notify("notifications/message", level=level, data=data)
+            self._notify("notifications/message", level=level, data=jsonable(data))
 
     def detach(self) -> None:
         self._notify("calls/detach")

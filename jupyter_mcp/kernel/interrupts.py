@@ -48,7 +48,17 @@ def _raise_if_stopped() -> None:
 def _on_stop(number: int, frame: FrameType | None) -> None:
     if callable(_users_handler) and not (_armed and _armed.stopped):
         _users_handler(number, frame)
-    _raise_if_stopped()
+    if not _is_importing(frame):  # the stop comes again
+        _raise_if_stopped()
+
+
+def _is_importing(frame: FrameType | None) -> bool:
+    """Whether the call is inside an import, which if cut short can break that package for good."""
+    while frame and frame.f_code is not run_armed.__code__:
+        if frame.f_code.co_filename == "<frozen importlib._bootstrap>":
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _on_interrupt(number: int, frame: FrameType | None) -> None:

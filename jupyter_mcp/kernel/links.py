@@ -103,7 +103,7 @@ def _page(link: Link, params: Message) -> Awaitable[Message]:
             return error_result(error.code, error.message, error.details)
 
     server.pulse.beat()
-    return server.loop.run_in_executor(server.workers, page)
+    return server.loop.run_in_executor(None, page)  # tools may have taken all the workers
 
 
 METHODS: dict[str, Method] = {

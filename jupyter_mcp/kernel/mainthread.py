@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from concurrent.futures import Future
 
     from IPython.core.interactiveshell import InteractiveShell
-
-
-def running_shell() -> InteractiveShell | None:
-    """This process's IPython, if it has one. A script is not made to import it."""
-    ipython = sys.modules.get("IPython")
-    return ipython.get_ipython() if ipython else None
 
 
 class MainThread:
@@ -57,7 +51,7 @@ class MainThread:
     def keep_alive(self) -> None:
         """Called now and then by the I/O thread while there are calls."""
 
-    def wait(self, until: Any) -> None:
+    def wait(self, until: Future[None]) -> None:
         self._loop.run_until_complete(asyncio.wrap_future(until, loop=self._loop))
 
 

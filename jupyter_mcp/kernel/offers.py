@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
@@ -125,6 +126,10 @@ def make_offer(
         task=declared.task,
         completes=declared.kind in ("templates", "prompts")
         and bool(declared.complete or any(map(signature.choices, signature.parameters))),
+        overlaps=bool(declared.executor)
+        or inspect.iscoroutinefunction(function)
+        or inspect.isasyncgenfunction(function),
+        rate_limit=declared.rate_limit.notation if declared.rate_limit else None,
     )
     return Offer(function, declared, signature, entry, is_stale)
 

@@ -59,6 +59,10 @@ class Presence:
         links = accept_links(listener, secret, attach)
         self._accepting = asyncio.run_coroutine_threadsafe(links, loop)
 
+    def renew(self) -> None:
+        """Put the announcement back, in case the folder has been cleaned out."""
+        self._announcement.publish(self._folder)
+
     def end(self) -> None:
         self._announcement.withdraw(self._folder)
         self._accepting.cancel()

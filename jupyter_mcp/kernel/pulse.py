@@ -35,7 +35,7 @@ class Pulse:
 
     def _tick(self, ticks: int) -> None:
         server = self._server
-        if busy := any(link.calls for link in server.links):
+        if busy := bool(server.in_hand):
             server.scheduler.nudge()
         self._active |= busy
         ticks = (ticks + 1) % _TICKS_PER_UPDATE

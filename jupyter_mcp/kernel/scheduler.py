@@ -10,11 +10,14 @@ the kernel starts within a few turns of its event loop, so we let those turns pa
 import asyncio
 import contextvars
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
+from jupyter_mcp.kernel.interrupts import on_main_thread
 from jupyter_mcp.kernel.mainthread import MainThread
 
 Job = Callable[[], None]
@@ -33,9 +36,9 @@ class Scheduler:
         in_job: Whether the main thread is inside a job.
     """
 
-    def __init__(self, main: MainThread, io_loop: asyncio.AbstractEventLoop, cells: int) -> None:
+    def __init__(self, main: MainThread, io_loop: asyncio.AbstractEventLoop) -> None:
         self.main = main
-        self.cells = cells
+        self.cells = _cells_on_stack()
         self.context = contextvars.copy_context()
         self.in_job = False
         self._io_loop = io_loop
@@ -59,11 +62,13 @@ class Scheduler:
         if not self.cells and not self.in_job:
             self.main.nudge(self._drain)
 
-    def cell_started(self) -> None:
-        self.cells += 1
-        self._disturbed = True
+    def cell_started(self, info: object = None) -> None:
+        if on_main_thread():  # subshells have threads of their own
+            self.cells, self._disturbed = _cells_on_stack(), True
 
-    def cell_ended(self) -> None:
+    def cell_ended(self, result: object = None) -> None:
+        if not on_main_thread():
+            return
         self.cells = max(0, self.cells - 1)  # an empty cell ends without having started
         if self.cells or self.in_job:
             return
@@ -72,6 +77,15 @@ class Scheduler:
         self._turns = _TURNS
         if self._jobs:
             self.main.wake(self._drain)
+
+    def wait(self, until: Future[None]) -> None:
+        """Run jobs from inside a script or a cell of the terminal, which has asked for that."""
+        cells, self.cells = self.cells, 0
+        self.cell_ended()
+        try:
+            self.main.wait(until)
+        finally:
+            self.cells = cells
 
     async def turn(self) -> None:
         """Let a task go on only at a moment when a job could start."""
@@ -106,6 +120,13 @@ class Scheduler:
             self._spent += time.monotonic() - started
             if self._spent > _SLICE:
                 self._spent, self._turns = 0.0, _TURNS
+
+
+def _cells_on_stack() -> int:
+    """Counted afresh for each cell, so that one missed event cannot hold calls for ever."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    running = (frame for frame in frames if frame.f_code.co_name == "run_cell_async")
+    return sum(not frame.f_locals.get("silent") for frame in running)  # those fire no events
 
 
 def _grant(granted: asyncio.Future[None]) -> None:

@@ -6,7 +6,6 @@ import asyncio
 import atexit
 import os
 import threading
-import traceback
 from concurrent.futures import Future, ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from functools import cache, cached_property, partial
@@ -16,7 +15,7 @@ from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.kernel import identity, interrupts
 from jupyter_mcp.kernel.journal import Journal, Record, Redactor
 from jupyter_mcp.kernel.links import METHODS, Link
-from jupyter_mcp.kernel.mainthread import main_thread_of, running_shell
+from jupyter_mcp.kernel.mainthread import main_thread_of
 from jupyter_mcp.kernel.presence import Presence, run_on, start_io_thread
 from jupyter_mcp.kernel.pulse import Pulse
 from jupyter_mcp.kernel.registry import Binding, Registry, names_of
@@ -27,6 +26,7 @@ from jupyter_mcp.link.peer import Peer, Refusal
 from jupyter_mcp.options import ServeOptions
 from jupyter_mcp.redaction import redact
 from jupyter_mcp.results import Renderer, install_routes
+from jupyter_mcp.shell import running_shell
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
@@ -87,6 +87,7 @@ class Server:
         self.switched_off: set[tuple[str, str]] = set()
         self.offers: dict[tuple[str, str, bool], Offer] = {}
         self.links: tuple[Link, ...] = ()
+        self.in_hand: dict[Call, None] = {}  # a running call outlives its link
         self.methods = dict(METHODS)
         self.on_change: list[Callable[[], object]] = []
         self.log = Journal(self.instance[:3])
@@ -121,7 +122,7 @@ class Server:
     @property
     def calls(self) -> list[Call]:
         """The calls that are waiting or running."""
-        return [call for link in self.links for call in list(link.calls.values())]
+        return list(self.in_hand)
 
     @cached_property
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -129,13 +130,12 @@ class Server:
 
     @cached_property
     def scheduler(self) -> Scheduler:
-        # The cells that are running now began before there was anyone to count them.
-        frames = traceback.walk_stack(None)
-        cells = sum(frame.f_code.co_name == "run_cell_async" for frame, _ in frames)
-        scheduler = Scheduler(main_thread_of(self.shell), self.loop, cells)
+        scheduler = Scheduler(main_thread_of(self.shell), self.loop)
         if self.shell:
-            self.shell.events.register("pre_execute", self._cell_started)
-            self.shell.events.register("post_execute", self._cell_ended)
+            # Not `pre_execute`: a widget's callback that raises gets no `post_execute` to match.
+            self.shell.events.register("pre_run_cell", scheduler.cell_started)
+            self.shell.events.register("post_run_cell", scheduler.cell_ended)
+            self.shell.events.register("post_execute", self._code_ran)
         atexit.register(self._withdraw)
         return scheduler
 
@@ -153,6 +153,8 @@ class Server:
             self.refresh()  # before a gateway can ask
             self._presence = Presence(self.loop, self.attach, self.folder, self.instance, kernel_id)
             self._stopped = Future()
+        else:
+            self._presence.renew()
         self.refresh()
 
     def stop(self) -> None:
@@ -162,9 +164,9 @@ class Server:
             run_on(self.loop, self.close_links())
 
     async def close_links(self) -> None:
+        for call in self.calls:
+            call.stop(ToolError("The notebook stopped serving.", "NOT_SERVING"))
         for link in self.links:
-            for call in list(link.calls.values()):
-                call.stop(ToolError("The notebook stopped serving.", "NOT_SERVING"))
             link.peer.notify("stopping", {})
             self.loop.call_soon(link.peer.close)  # after what was sent
         port, self.port = self.port, None
@@ -183,24 +185,14 @@ class Server:
         if not self.is_serving or not self.scheduler.main.waits:
             return
         self.follow()
-        scheduler = self.scheduler
-        cells, scheduler.cells = scheduler.cells, 1
-        scheduler.cell_ended()
         try:
-            scheduler.main.wait(self._stopped)
+            self.scheduler.wait(self._stopped)
         except KeyboardInterrupt:
             self.stop()
-        finally:
-            scheduler.cells = cells
 
-    def _cell_started(self) -> None:
-        if interrupts.on_main_thread():  # subshells have threads of their own
-            self.scheduler.cell_started()
-
-    def _cell_ended(self) -> None:
+    def _code_ran(self) -> None:
         if interrupts.on_main_thread():
-            interrupts.install()  # in case the cell has taken the signal
-            self.scheduler.cell_ended()
+            interrupts.install()  # in case the code has taken the signal
             self.follow()
 
     def follow(self) -> None:

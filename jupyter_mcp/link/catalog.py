@@ -17,6 +17,8 @@ class Entry:
         changes: Needs `--allow-writes`, `--allow-exec` or `--allow-edit`.
         task: Whether a call becomes a task at once, for hosts that have tasks, or needs them.
         completes: Whether any of its arguments can be completed.
+        overlaps: Whether its calls leave the kernel free: it is `async`, or has an executor.
+        rate_limit: Its notation, for a gateway that counts over several kernels.
     """
 
     definition: dict[str, Any]
@@ -25,6 +27,8 @@ class Entry:
     changes: bool = False
     task: Literal["optional", "required"] | None = None
     completes: bool = False
+    overlaps: bool = False
+    rate_limit: str | None = None
 
     @property
     def name(self) -> str:

@@ -59,6 +59,7 @@ def test_a_tool_error_is_sent_as_given_but_for_secrets_and_its_internal_note(ser
         "raise ValueError('\\ud800' + 'x' * 10**7)",
         "raise ToolError(object(), details={'loop': globals()})",
         "async def g(): sys.exit(1)\n    return g()",
+        "async def g(): sys.exit(1)\n    async def h(): await asyncio.gather(g())\n    return h()",
     ],
 )
 def test_nothing_that_a_tool_does_ends_the_kernel(served, body):

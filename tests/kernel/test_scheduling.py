@@ -187,3 +187,33 @@ def test_cancels_racing_against_cells_never_hit_one(served):
         pesterer.join()
         served.kernel.run("scheduler._SETTLE = settle")
     assert "TIMEOUT" in served.kernel.value("[record.outcome for record in serve().log]")
+
+
+def test_a_widget_whose_callback_raises_does_not_hold_calls(served):
+    served.kernel.run("""
+        import comm
+        widget = comm.create_comm(target_name="widget")
+        widget.on_msg(lambda message: mark('heard.flag') or 1 / 0)
+        @tool
+        def f(): return 1
+    """)
+    client, content = served.kernel.client, {"comm_id": served.kernel.value("widget.comm_id")}
+    client.shell_channel.send(client.session.msg("comm_msg", content | {"data": {}}))
+    served.until("heard.flag")
+    assert served.json("f") == 1
+
+
+def test_progress_and_log_lines_take_any_number_or_value(served):
+    served.kernel.run("""
+        from fractions import Fraction
+        @tool
+        def f(ctx: Context):
+            ctx.log({"loss": float("nan")})
+            for step in range(10_000):
+                ctx.progress(Fraction(step + 1), 10_000)
+    """)
+    served.host.request("tools/call", {"name": "f", "_meta": {"progressToken": 1}})
+    assert served.host.notifications("notifications/message")[0]["data"] == {"loss": "NaN"}
+    steps = [report["progress"] for report in served.host.notifications("notifications/progress")]
+    assert steps == sorted(set(steps))
+    assert (steps[-1], len(steps) < 1000) == (10_000, True)

@@ -1,6 +1,7 @@
 import pytest
 
-from support.hosts import error_of
+from support.hosts import StdioHost, error_of
+from support.waiting import wait_for
 
 ENDLESS = {
     "computing": "def f():\n try:\n  mark('begun.flag')\n  while True: pass",
@@ -109,3 +110,37 @@ def test_stop_ends_the_calls_that_wait_and_serve_starts_again(served):
     assert "f" not in served.host.tools()
     served.kernel.run("%mcp serve")
     assert served.json("f") == 1
+
+
+def test_a_stop_waits_for_the_end_of_an_import(served):
+    (served.home / "slow_import.py").write_text("import time\ntime.sleep(0.3)\nwhole = True")
+    served.kernel.run("@tool(timeout=0.05)\ndef f():\n import slow_import; time.sleep(1000)")
+    assert error_of(served.host.call("f"))["code"] == "TIMEOUT"
+    assert served.kernel.value("sys.modules['slow_import'].whole")
+
+
+def test_an_async_tool_that_is_stopped_while_it_blocks_may_await_its_cleanup(served):
+    served.kernel.run("""
+        @tool
+        async def f():
+            try:
+                mark('begun.flag'); time.sleep(1000)
+            finally:
+                await asyncio.sleep(0.01); mark('ended.flag')
+    """)
+    call = served.host.begin("f")
+    served.until("begun.flag")
+    served.host.cancel(call)
+    served.until("ended.flag")
+
+
+def test_a_call_whose_host_has_gone_can_still_be_cancelled(served):
+    served.kernel.run("@tool\nasync def f(): mark('begun.flag'); await asyncio.sleep(1000)")
+    with StdioHost(served.home) as host:
+        host.begin("f")
+        served.until("begun.flag")
+        host.process.kill()
+        host.process.wait()
+    wait_for(lambda: served.kernel.value("len(serve().links)") == 1)
+    served.kernel.run("serve().cancel(serve().log[-1].ref)")
+    wait_for(lambda: served.kernel.value("serve().log[-1].outcome") == "CANCELLED")
