@@ -87,12 +87,16 @@ def _lifetime(text: str | None) -> float | None:
 
 def _endpoints(notebooks: Sequence[Path] | None) -> list[str]:
     """Where the Jupyter Servers that hold these notebooks are listening."""
-    from jupyter_server.serverapp import list_running_servers  # slow, and needed only here
+    # These are slow to import, and needed only here.
+    from jupyter_server.serverapp import list_running_servers
 
+    from jupyter_mcp.gateway.settings import load_settings
+
+    endpoint = load_settings().path.strip("/")
     if public := os.environ.get("JUPYTERHUB_PUBLIC_URL"):
-        return [f"{public.rstrip('/')}/mcp"]
+        return [f"{public.rstrip('/')}/{endpoint}"]
     return [
-        f"{server['url']}mcp"
+        f"{server['url']}{endpoint}"
         for server in list_running_servers()
         if server["url"].startswith(("http:", "https:"))
         and all(path.is_relative_to(Path(server["root_dir"]).resolve()) for path in notebooks or ())

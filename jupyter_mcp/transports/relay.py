@@ -91,7 +91,7 @@ class _Relay:
                     fault = error  # refused before the server had read the id
                     return
             for part in reply if isinstance(reply, list) else [reply]:
-                if "method" not in part and part.get("id") in unanswered:
+                if isinstance(part, dict) and "method" not in part and part.get("id") in unanswered:
                     unanswered.remove(part["id"])
             self._send(reply)
 

@@ -79,7 +79,7 @@ class Remote:
         try:
             await self._send(message, session, deliver)
         except _SessionGone:
-            await self._renew(session)
+            await asyncio.shield(self._renew(session))  # a cancel must not leave it half open
             await self._send(message, self._session, deliver)
         self._remember(message)
 

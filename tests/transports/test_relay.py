@@ -143,13 +143,21 @@ def test_piped_lines_are_all_answered_before_it_exits(home, kernel):
 
 def test_the_same_host_goes_on_after_the_server_has_lost_its_session(home, kernel):
     with relay(home, kernel.url, version=HANDSHAKE) as host:
+        (notes,) = host.request("resources/list")["resources"]
+        host.request("resources/subscribe", {"uri": notes["uri"]})
         kernel.run("server.stop()")
         with pytest.raises(RpcError, match="Cannot reach"):
             host.call("echo", text="lost")
         kernel.run(NOTEBOOK)
         calls = [host.begin("echo", text=str(n)) for n in range(5)]
         assert [text_of(host.finish(call)) for call in calls] == list("01234")
-        wait_for(lambda: host.notifications("notifications/tools/list_changed"))
+
+        def hears_of_an_update():
+            kernel.run(f"server.updated({notes['uri']!r})")
+            return host.notifications("notifications/resources/updated")
+
+        wait_for(hears_of_an_update)
+        assert host.notifications("notifications/tools/list_changed")
 
 
 class Faulty(BaseHTTPRequestHandler):
