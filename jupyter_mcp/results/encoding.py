@@ -10,7 +10,6 @@ import enum
 import math
 import numbers
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, MappingView, Set, ValuesView
 from contextlib import suppress
@@ -22,6 +21,7 @@ from pydantic_core import to_json
 
 from jupyter_mcp.redaction import scrub
 from jupyter_mcp.results.columns import Column
+from jupyter_mcp.results.libraries import library_of
 from jupyter_mcp.results.tables import Table, as_table
 
 BUDGET = 20_000_000  # characters, roughly
@@ -76,7 +76,9 @@ def safe_repr(value: Any) -> str:
         text = repr(value)
     except Exception:  # noqa: BLE001 - the user's code
         text = f"<{type(value).__name__} object>"
-    return well_formed(shorten(scrub(text[: 2 * _LONGEST_REPR]), _LONGEST_REPR))
+    # Scrubbed past the cut, so that half a secret is not taken for ordinary text.
+    text = scrub(text[: 2 * _LONGEST_REPR]) + text[2 * _LONGEST_REPR :]
+    return well_formed(shorten(text, _LONGEST_REPR))
 
 
 class Encoder:
@@ -84,7 +86,7 @@ class Encoder:
 
     Args:
         budget: About how many characters to produce before leaving things out.
-        special: Asked first about each value that is not plain data; gives its JSON, or None.
+        special: Asked about each value that would only be described; gives its JSON, or None.
         quote_big: Whether integers that a double would round become text.
 
     Attributes:
@@ -124,6 +126,7 @@ class Encoder:
                 return self._mapping(value)
             return self._items(value, len(value)) if cls is list else self._object(value)
         except Exception:  # noqa: BLE001 - properties and iteration are the user's code
+            self.lossy = True
             return self._text(safe_repr(value))
         finally:
             self._within.discard(identity)
@@ -194,7 +197,7 @@ class Encoder:
         return data
 
     def _object(self, value: Any) -> Any:
-        for convert in (self._scalar, self._scientific, self._container):
+        for convert in (self._scalar, self._numpy, self._tabular, self._container):
             if (data := convert(value)) is not NotImplemented:
                 return data
         if self._special and (data := self._special(value)) is not None:
@@ -226,26 +229,25 @@ class Encoder:
             return self._text(str(value))
         return NotImplemented
 
-    def _scientific(self, value: Any) -> Any:
-        if numpy := sys.modules.get("numpy"):
-            if value is getattr(sys.modules.get("numpy.ma"), "masked", None):
-                return None
-            if isinstance(value, numpy.dtype):
-                return str(value)
-            if isinstance(value, numpy.generic):
-                return self._numpy_scalar(numpy, value)
-            if isinstance(value, numpy.ndarray):
-                return self._array(numpy, value)
-        if pandas := sys.modules.get("pandas"):
+    def _numpy(self, value: Any) -> Any:
+        if not (numpy := library_of(value, "numpy")):
+            return NotImplemented
+        if isinstance(value, numpy.generic):
+            return self._numpy_scalar(numpy, value)
+        if isinstance(value, numpy.ndarray):
+            return self._array(numpy, value)
+        return str(value) if isinstance(value, numpy.dtype) else NotImplemented
+
+    def _tabular(self, value: Any) -> Any:
+        if pandas := library_of(value, "pandas"):
+            extensions = pandas.api.extensions
             if value is pandas.NA:
                 return None
-            if isinstance(
-                value, pandas.Period | pandas.Interval | pandas.api.extensions.ExtensionDtype
-            ):
+            if isinstance(value, pandas.Period | pandas.Interval | extensions.ExtensionDtype):
                 return str(value)
-            if isinstance(value, pandas.Index | pandas.api.extensions.ExtensionArray):
+            if isinstance(value, pandas.Index | extensions.ExtensionArray):
                 return self._items(value, len(value))
-        if (arrow := sys.modules.get("pyarrow")) and isinstance(value, arrow.Scalar):
+        if (arrow := library_of(value, "pyarrow")) and isinstance(value, arrow.Scalar):
             return self.convert(value.as_py())
         table = as_table(value)
         return NotImplemented if table is None else self._inner_table(table)
@@ -266,7 +268,7 @@ class Encoder:
         if isinstance(array, numpy.matrix):  # whose rows are matrices again
             array = numpy.asarray(array)
         if array.ndim == 0:
-            return self.convert(array[()])
+            return None if getattr(array, "mask", False) else self.convert(array[()])
         if array.ndim == 1 and array.dtype.kind in "biuf":
             return self._items(array[: max(self.budget, 0) // _ITEM_COST + 1].tolist(), len(array))
         return self._items(array, len(array))
@@ -277,7 +279,8 @@ class Encoder:
         width = min(table.width, max(self.budget, 0) // (_ITEM_COST * (rows + 4)) + 1)
         self.budget -= width * (rows + 4) * _ITEM_COST
         columns = [
-            (h, [self.convert(v) for v in vs]) for h, vs in islice(table.read(0, rows), width)
+            (heading, list(map(self.convert, cells)))
+            for heading, cells in islice(table.read(0, rows), width)
         ]
         data = table_json(table, columns)
         data["truncated"] = rows < table.height or width < table.width

@@ -18,16 +18,19 @@ class Yielded:
     room: int
     items: list[Any] = field(default_factory=list)
     stopped: bool = False
+    lossy: bool = False
 
     def add(self, item: Any) -> bool:
         """Take `item`, or say that there is no room for more."""
         if self.room < 0:
             # The item that crossed the limit would only be worth a second page as the last one.
             del self.items[max(1, len(self.items) - 1) :]
-            self.stopped = True
+            self.stopped = self.lossy = True
             return False
         drawn: list[Any] = []
-        data = as_block(item) or Encoder(special=lambda inner: _note(inner, drawn)).convert(item)
+        encoder = Encoder(special=lambda inner: _note(inner, drawn))
+        data = as_block(item) or encoder.convert(item)
+        self.lossy |= encoder.lossy
         self.room -= self.room // MOST_IMAGES + NOTICE if drawn else len(dumps(data)) + 1
         # Plain data is copied, since a generator may yield one list again and again.
         self.items.append(item if drawn else data)
@@ -35,6 +38,7 @@ class Yielded:
 
 
 def _note(value: Any, drawn: list[Any]) -> Any:
+    """The text of a display object. A picture is only noted, since it is drawn with the result."""
     form = None if source_of(value) is not None else from_object(value) or ""
     if isinstance(form, str):
         return form or None

@@ -7,6 +7,8 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+from jupyter_mcp.results.libraries import library_of
+
 MOST_IMAGES = 20
 
 _LONGEST_SIDE = 2000
@@ -32,13 +34,12 @@ def image_type(data: bytes) -> str | None:
 
 def source_of(value: Any) -> Any:
     """The matplotlib figure that `value` is part of, or the PIL image that it is, or None."""
-    if (images := sys.modules.get("PIL.Image")) and isinstance(value, images.Image):
+    if library_of(value, "PIL") and isinstance(value, sys.modules["PIL.Image"].Image):
         return value
-    if not (artists := sys.modules.get("matplotlib.artist")):
-        return None
-    if type(value).__module__.startswith("seaborn."):  # its grids wrap a figure
+    if library_of(value, "seaborn"):  # its grids wrap a figure
         value = getattr(value, "figure", None)
-    if not isinstance(value, artists.Artist):
+    matplotlib = library_of(value, "matplotlib")
+    if not (matplotlib and isinstance(value, matplotlib.artist.Artist)):
         return None
     return value.figure and value.figure.figure  # a subfigure's leads to the whole one
 

@@ -42,6 +42,10 @@ def content_of(value: Any, quote_big: bool = False) -> Content:
     except Exception as error:  # noqa: BLE001 - drawing and displaying are the user's code
         text = f"{safe_repr(value)} (showing it failed with {type(error).__name__})"
         return Content([text], text)
+    return _as_data(value, quote_big)
+
+
+def _as_data(value: Any, quote_big: bool = False) -> Content:
     pictures = _Pictures()
     encoder = Encoder(special=pictures.mention, quote_big=quote_big)
     data = encoder.convert(value)
@@ -58,7 +62,10 @@ def _own_parts(value: Any) -> list[Part]:
     if type(value) in (list, tuple):
         if len(value) > _MOST_BLOCKS or not any(map(as_block, value)):
             return []
-        return [part for item in value for part in content_of(item).parts]
+        contents = (
+            (_as_data if type(item) in (list, tuple) else content_of)(item) for item in value
+        )
+        return [part for content in contents for part in content.parts]
     if table := as_table(value):
         return [table]
     if isinstance(value, bytes | bytearray) and image_type(bytes(value[:8])):

@@ -121,8 +121,8 @@ def _content(value: Any, quote_big: bool) -> tuple[Content, Result]:
         value = generators.collect(value, MOST_BYTES)
     if isinstance(value, generators.Yielded):
         content = content_of(value.items, quote_big)
+        content.lossy |= value.lossy
         if value.stopped:
-            content.lossy = True
             content.parts.append(
                 f"[The generator was stopped after {len(value.items):,} items, at the limit of "
                 "a result. The rest needs a narrower call.]"

@@ -9,6 +9,7 @@ from typing import Any
 from jupyter_mcp.redaction import scrub
 from jupyter_mcp.results.encoding import Encoder, dumps, jsonable, safe_repr
 from jupyter_mcp.results.images import Picture
+from jupyter_mcp.results.libraries import library_of
 from jupyter_mcp.results.markup import html_text, terminal_text
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -30,13 +31,12 @@ _CHART_VALUES = 50
 def from_object(value: Any) -> str | Picture | None:
     """The best form of `value` that IPython's display protocol offers, if there is one."""
     cls = type(value)
-    library = cls.__module__.partition(".")[0]
-    if library == "plotly" and hasattr(cls, "to_plotly_json") and hasattr(value, "layout"):
+    if library_of(value, "plotly") and hasattr(cls, "to_plotly_json") and hasattr(value, "layout"):
         traces = [trace.to_plotly_json() for trace in value.data]
         return _plotly({"data": traces, "layout": value.layout.to_plotly_json()})
-    if library == "altair" and hasattr(cls, "_repr_mimebundle_"):
+    if library_of(value, "altair") and hasattr(cls, "_repr_mimebundle_"):
         return _altair(value)
-    if (polars := sys.modules.get("polars")) and isinstance(value, polars.LazyFrame):
+    if (polars := library_of(value, "polars")) and isinstance(value, polars.LazyFrame):
         return f"A polars LazyFrame, which has not been collected: {value.collect_schema()}"
     if hasattr(cls, "_repr_mimebundle_"):
         bundle = _data(value._repr_mimebundle_(include=None, exclude=None))

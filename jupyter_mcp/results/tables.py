@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from jupyter_mcp.results.columns import Column, arrow_column, label, pandas_column, polars_column
+from jupyter_mcp.results.libraries import library_of
 
 TABLE_SCHEMA = {
     "type": "object",
@@ -47,24 +48,20 @@ class Table:
 
 def as_table(value: Any) -> Table | None:
     """The view of `value`, if it is a frame or a series."""
-    if (pandas := sys.modules.get("pandas")) and isinstance(
-        value, pandas.DataFrame | pandas.Series
-    ):
-        if value.ndim == 1:
+    if pandas := library_of(value, "pandas"):
+        if isinstance(value, pandas.Series):
             value = value.to_frame("value" if value.name is None else value.name)
-        return _pandas(value, len(value), has_meaningful_index(value))
-    if (styles := sys.modules.get("pandas.io.formats.style")) and isinstance(value, styles.Styler):
-        return _styled(value)
-    if polars := sys.modules.get("polars"):
-        if isinstance(value, polars.DataFrame):
-            return _polars(value)
+        if isinstance(value, pandas.DataFrame):
+            return _pandas(value, len(value), has_meaningful_index(value))
+        return _styled(value) if hasattr(value, "hidden_columns") else None
+    if polars := library_of(value, "polars"):
         if isinstance(value, polars.Series):
-            return _polars(value.to_frame(value.name or "value"))
-    if arrow := sys.modules.get("pyarrow"):
-        if isinstance(value, arrow.Table | arrow.RecordBatch):
-            return _arrow(value)
+            value = value.to_frame(value.name or "value")
+        return _polars(value) if isinstance(value, polars.DataFrame) else None
+    if arrow := library_of(value, "pyarrow"):
         if isinstance(value, arrow.Array | arrow.ChunkedArray):
-            return _arrow(arrow.table({"value": value}))
+            value = arrow.table({"value": value})
+        return _arrow(value) if isinstance(value, arrow.Table | arrow.RecordBatch) else None
     return None
 
 

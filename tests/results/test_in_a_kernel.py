@@ -7,22 +7,16 @@ import pytest
 from support.docs import examples
 from support.hosts import error_of, text_of
 from support.results import images, texts
-from support.served import serving
 from support.waiting import wait_for
 
 
-@pytest.fixture(scope="module")
-def shared(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("home")) as served:
-        yield served
-
-
-@pytest.fixture
-def served(shared):
-    yield shared.reset()
-    shared.kernel.run("sys.stdout.flush(); sys.stderr.flush()")
-    kinds = {message["msg_type"] for message in shared.kernel.unclaimed}
-    assert not kinds & {"stream", "display_data", "error", "clear_output"}, "output reached a cell"
+@pytest.fixture(autouse=True)
+def nothing_lands_in_a_cell(served, request):
+    yield
+    if "descriptor" not in request.node.name:
+        served.kernel.run("sys.stdout.flush(); sys.stderr.flush()")
+        kinds = {message["msg_type"] for message in served.kernel.unclaimed}
+        assert not kinds & {"stream", "display_data", "error", "clear_output"}
 
 
 def call(served, code, **arguments):
@@ -266,7 +260,7 @@ def test_the_examples_in_the_docs_work(served):
 
 
 # Last, since ipykernel passes on what reaches the descriptor whenever it gets to it.
-def test_writing_to_descriptor_1_leaves_the_stream_valid(shared):
+def test_writing_to_descriptor_1_leaves_the_stream_valid(served):
     code = """
         import os, subprocess
         def f():
@@ -274,6 +268,6 @@ def test_writing_to_descriptor_1_leaves_the_stream_valid(shared):
             subprocess.run([sys.executable, "-c", "print('{nor this')"])
             return "done"
     """
-    assert texts(call(shared.reset(), code)) == ["done"]
-    assert "f" in shared.host.tools()
-    assert shared.host.strays.empty()
+    assert texts(call(served, code)) == ["done"]
+    assert "f" in served.host.tools()
+    assert served.host.strays.empty()

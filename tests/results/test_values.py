@@ -5,10 +5,12 @@ import enum
 import itertools
 import json
 import sqlite3
+import sys
 import uuid
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import PurePosixPath
+from types import ModuleType
 from typing import NamedTuple
 
 import jsonschema
@@ -145,6 +147,18 @@ def test_a_list_that_holds_itself_is_described():
     loop, shared = [1], [2]
     loop += loop, shared, shared
     assert data(loop) == [1, "<the list that holds this>", [2], [2]]
+
+
+def test_a_list_of_blocks_that_holds_itself_is_described():
+    loop = [{"type": "text", "text": "hi"}]
+    loop += loop, loop
+    assert len(texts(render(loop))) == 3
+
+
+def test_a_library_that_a_cell_is_still_importing_changes_nothing(monkeypatch):
+    for name in ("numpy", "pandas", "polars", "pyarrow", "PIL.Image", "matplotlib.artist"):
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+    assert data(Fit((1,), None)) == {"slope": [1], "day": None}
 
 
 def doubled(times):
