@@ -53,7 +53,7 @@ async def resume(gateway: Gateway, request: Request) -> Message:
 
 def _deliver(gateway: Gateway, call: Call) -> Message:
     if held := gateway.held.by_call.get(call):
-        held.retry = None
+        gateway.held.delivered(held)
     return call.result()
 
 
@@ -89,7 +89,7 @@ async def _at_deadline(
         return _as_task(gateway, request, call)
     held = gateway.held.hold(call, request.caller)
     if retry:
-        held.retry = fingerprint(retry)
+        gateway.held.await_retry(held, retry)
     raise ToolError(
         f'The call is still running. Call get_notebook_result with id "{held.id}" to wait for it.',
         "STILL_RUNNING",

@@ -56,6 +56,7 @@ class HeldCalls:
         self._settings = settings
         self.by_id: dict[str, Held] = {}
         self.by_call: dict[Call, Held] = {}
+        self._retries: dict[str, Held] = {}
 
     def hold(self, call: Call, caller: Caller) -> Held:
         if held := self.by_call.get(call):
@@ -72,15 +73,20 @@ class HeldCalls:
             return held
         return None
 
-    def joinable(self, caller: Caller) -> dict[str, Held]:
-        """This caller's calls that answered `STILL_RUNNING` and have not given a result since."""
-        return {
-            held.retry: held
-            for held in self.by_id.values()
-            if held.retry
-            and held.caller == caller.id
-            and not (held.call.cancelled or held.ended_before(_JOIN_SECONDS))
-        }
+    def await_retry(self, held: Held, retry: Message) -> None:
+        """Let the call that `retry` describes join `held`, until its result has been given."""
+        held.retry = fingerprint(retry)
+        self._retries[held.retry] = held
+
+    def joinable(self, retry: Message) -> Held | None:
+        held = self._retries.get(fingerprint(retry)) if self._retries else None
+        is_over = held and (held.call.cancelled or held.ended_before(_JOIN_SECONDS))
+        return None if is_over else held
+
+    def delivered(self, held: Held) -> None:
+        if held.retry and self._retries.get(held.retry) is held:
+            del self._retries[held.retry]
+        held.retry = None
 
     def _prune(self) -> None:
         for held in list(self.by_id.values()):
@@ -95,6 +101,7 @@ class HeldCalls:
             self._drop(oldest)
 
     def _drop(self, held: Held) -> None:
+        self.delivered(held)
         del self.by_id[held.id], self.by_call[held.call]
 
 

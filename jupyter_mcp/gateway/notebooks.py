@@ -7,8 +7,10 @@ for a while, so that calls wait for the restart and never go to another notebook
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.link.catalog import KINDS, Catalog, Entry
@@ -102,15 +104,21 @@ class Notebook:
         self.names: set[str] = set()
         self.served: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
         self.awaited: dict[str, dict[str, Entry]] = {kind: {} for kind in KINDS}
+        self.arrived = self.left = time.monotonic()
         self.expiry: asyncio.TimerHandle | None = None
 
     def adopt(self, catalog: Catalog) -> None:
         self.catalog = catalog
-        self.names.add(catalog.name)
+        self.names |= {catalog.name, name_with_folder(catalog)}
         for kind in KINDS:
             served = {entry_key(entry): entry for entry in getattr(catalog, kind)}
             self.served[kind] = served
             self.awaited[kind] = {k: e for k, e in self.awaited[kind].items() if k not in served}
+
+
+def name_with_folder(catalog: Catalog) -> str:
+    """What tells a notebook from another of the same name."""
+    return f"{Path(catalog.path).parent.name}_{catalog.name}" if catalog.path else catalog.name
 
 
 def entry_key(entry: Entry) -> str:
@@ -152,9 +160,12 @@ class Notebooks:
 
     def enter(self, link: Link) -> None:
         if link.notebook is None:
-            link.notebook = self._returning(link) or self._admit(link)
+            link.notebook = self._returning(link) or Notebook(link.catalog, link.pool)
+            if link.notebook not in self.all:
+                self.all.append(link.notebook)
             link.notebook.links.append(link)
         link.notebook.adopt(link.catalog)
+        self._give_way(link.notebook)
         self._announce()
 
     def leave(self, link: Link) -> None:
@@ -163,7 +174,7 @@ class Notebooks:
         notebook.links.remove(link)
         if notebook.links:
             return
-        catalog = notebook.catalog
+        catalog, notebook.left = notebook.catalog, time.monotonic()
         for kind in KINDS:
             notebook.awaited[kind] |= notebook.served[kind]
         notebook.adopt(replace(catalog, tools=[], resources=[], templates=[], prompts=[]))
@@ -195,14 +206,14 @@ class Notebooks:
                     return notebook
         return None
 
-    def _admit(self, link: Link) -> Notebook:
-        # A notebook that was closed does not hold its names against one opened afterwards.
-        names = {entry.name for entry in link.catalog.tools if not entry.builtin}
-        for notebook in [notebook for notebook in self.all if not notebook.links]:
-            if names & notebook.awaited["tools"].keys():
-                self.stop_awaiting(notebook)
-        self.all.append(Notebook(link.catalog, link.pool))
-        return self.all[-1]
+    def _give_way(self, newcomer: Notebook) -> None:
+        """A notebook whose kernel had ended holds no name against one that came afterwards."""
+        for notebook in [n for n in self.all if not n.links and n.left < newcomer.arrived]:
+            for kind, awaited in notebook.awaited.items():
+                for key in awaited.keys() & newcomer.served[kind].keys():
+                    del awaited[key]
+            if not any(notebook.awaited.values()):
+                self.all.remove(notebook)
 
     def _announce(self) -> None:
         self._change.set()

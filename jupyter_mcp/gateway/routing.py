@@ -19,12 +19,12 @@ from jupyter_mcp.gateway.calls import Call
 from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.fixed import FIXED_TOOLS, read_arguments
 from jupyter_mcp.gateway.following import follow, resume
-from jupyter_mcp.gateway.held import fingerprint
 from jupyter_mcp.gateway.overview import HOW_TO_SERVE, overview
 from jupyter_mcp.gateway.session import Request, missing_capability
 from jupyter_mcp.gateway.view import Route, View, named
 from jupyter_mcp.link.catalog import Entry
 from jupyter_mcp.link.peer import Refusal
+from jupyter_mcp.link.templates import match_template
 from jupyter_mcp.link.wire import Message, encode
 
 _INVALID_PARAMS, _INTERNAL_ERROR, _NO_RESOURCE = -32602, -32603, -32002
@@ -118,9 +118,8 @@ async def _call_named(
     if entry.task == "required":
         request.require_tasks()
     params = {"name": entry.name, "arguments": arguments, "builtin": entry.builtin}
-    retry = {"notebook": id(notebook), **params}
-    joinable = gateway.held.by_id and gateway.held.joinable(request.caller)
-    if joinable and (held := joinable.get(fingerprint(retry))):
+    retry = {"caller": request.caller.id, "notebook": id(notebook), **params}
+    if held := gateway.held.joinable(retry):
         return await follow(gateway, request, held.call, retry)
     as_task = entry.task is not None and request.has_tasks
     deadline = None if as_task else gateway.deadline(request, notebook.catalog)
@@ -200,14 +199,9 @@ def resource_routes(view: View, uri: str) -> tuple[str, list[Route]]:
     """The resources at `uri`, or else the templates that match it, and which kind they are."""
     if routes := view.routes["resources"].get(uri):
         return "resources", routes
-    from mcp.shared.uri_template import UriTemplate  # loaded already, by the protocol
-
-    matching = []
-    for template, routes in view.routes["templates"].items():
-        with suppress(ValueError):
-            if UriTemplate.parse(template).match(uri) is not None:
-                matching += routes
-    return "templates", matching
+    templates = view.routes["templates"]
+    fitting = (template for template in templates if match_template(template, uri) is not None)
+    return "templates", [route for template in fitting for route in templates[template]]
 
 
 async def _forward(
@@ -230,7 +224,7 @@ async def _search(gateway: Gateway, request: Request, kind: str, name: str) -> l
     """Look again for a name that is not in view, since its kernel may only just have served."""
     await gateway.refresh(request, thorough=True)
     view = gateway.view(request)
-    if routes := view.routes[kind].get(name):
+    if routes := view.routes[kind].get(name) or view.by_past_name(kind, name):
         return routes
     if gateway.source.starting:
         message = "The notebook is still running its cells. The call did not run. Try again later."
@@ -273,7 +267,6 @@ async def _await(gateway: Gateway, request: Request, kind: str, route: Route) ->
 
 def _in_notebook(view: View, routes: list[Route], choice: object) -> list[Route]:
     if not choice:
-        # A notebook that is away may be the one that is meant, so it counts too.
         return routes
     meant = named(view.labels, str(choice))
     if chosen := [route for route in routes if route.notebook in meant]:

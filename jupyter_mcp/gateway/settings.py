@@ -56,6 +56,10 @@ def load_settings() -> MCPGateway:
     application = JupyterApp(raise_config_file_errors=True)
     try:
         super(JupyterApp, application).load_config_file("jupyter_config", jupyter_config_path())
+        # Traitlets would only warn, and a limit that is misspelt must not go unenforced.
+        known = MCPGateway.class_trait_names(config=True)
+        if unknown := application.config.MCPGateway.keys() - known:
+            raise TraitError(f"MCPGateway has no setting {', '.join(sorted(unknown))}.")
         return MCPGateway(config=application.config)
-    except (TraitError, SyntaxError, ValueError) as error:
+    except (TraitError, SyntaxError, NameError, ValueError) as error:
         raise UsageError(f"Mend jupyter_config.py or jupyter_config.json: {error}") from None

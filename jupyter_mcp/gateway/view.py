@@ -3,13 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from jupyter_mcp.access.caller import Caller
 from jupyter_mcp.functions.names import tool_name
 from jupyter_mcp.gateway.fixed import FIXED_TOOLS
-from jupyter_mcp.gateway.notebooks import Notebook
+from jupyter_mcp.gateway.notebooks import Notebook, name_with_folder
 from jupyter_mcp.link.catalog import KINDS, Entry
 from jupyter_mcp.link.wire import Message
 
@@ -59,6 +58,16 @@ class View:
         if len(given) == 1:
             return given.popitem()[1]
         return "\n\n".join(f"{label}: {text}" for label, text in given.items() if text) or None
+
+    def by_past_name(self, kind: str, name: str) -> list[Route]:
+        """Where `NOTEBOOK_TOOL` leads, with a name that the notebook had before."""
+        keys = {
+            (notebook, name.removeprefix(prefix))
+            for notebook in self.labels
+            for past in notebook.names
+            if name.startswith(prefix := f"{_slug(past)}_")
+        }
+        return [r for n, key in keys for r in self.routes[kind].get(key, ()) if r.notebook is n]
 
     def _usable(self, kind: str) -> Iterator[Route]:
         for notebook in self.labels:
@@ -113,8 +122,7 @@ def named(labels: dict[Notebook, str], name: str) -> list[Notebook]:
 def _label(notebooks: list[Notebook]) -> dict[Notebook, str]:
     labels = {notebook: notebook.catalog.name for notebook in notebooks}
     for notebook in _alike(labels):
-        if path := notebook.catalog.path:
-            labels[notebook] = f"{Path(path).parent.name}_{labels[notebook]}"
+        labels[notebook] = name_with_folder(notebook.catalog)
     for notebook in _alike(labels):
         catalog = notebook.catalog
         labels[notebook] += f"_{(catalog.kernel_id or catalog.instance)[:6]}"

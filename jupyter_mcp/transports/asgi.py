@@ -45,6 +45,8 @@ class Application:
             name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
             headers[name] = f"{headers[name]},{value}" if name in headers else value
         address = scope["client"][0] if scope.get("client") else None
+        if self.options.public_url and address and is_loopback(address):  # the proxy in front
+            address = headers.get("x-forwarded-for", address).rpartition(",")[2].strip()
         log_in = partial(self._log_in, headers, address)
         return await route(Visit(scope["method"], headers, address, None, log_in, wire.read), wire)
 

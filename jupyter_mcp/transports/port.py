@@ -71,7 +71,7 @@ class Listener:
             interface="asgi3",
             log_config=None,
             ws="none",
-            proxy_headers=not self.options.no_auth,
+            proxy_headers=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         )
         self._server = await asyncio.get_running_loop().create_server(

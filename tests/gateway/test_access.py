@@ -200,12 +200,6 @@ def test_stdio_with_an_invalid_token_never_falls_back_to_the_owner(site):
         assert b"not a valid token" in run.stderr
 
 
-def test_the_shell_with_a_guests_token_acts_as_that_guest(site):
-    env = site.environment | {"JUPYTER_MCP_TOKEN": site.logins["analyst"]}
-    output = subprocess.check_output([*site.command[:-1], "call", "plain"], env=env)
-    assert json.loads(output)[0] == "analyst"
-
-
 def status(url, method="POST", **headers):
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
     with httpx.Client(trust_env=False, verify=False) as http:

@@ -27,9 +27,9 @@ def hog(seconds: int):
     ctypes.PyDLL(None).sleep(seconds)  # holds the GIL
     return "slept"
 
-@resource("slow://{{+gate}}")
-def slow(gate: str):
-    return gated(gate)
+@resource("slow://page")
+def slow():
+    return gated(next_gate)
 
 serve(gated, quick, ask_late, hog)
 """
@@ -131,9 +131,10 @@ def test_a_kernel_that_holds_the_gil_is_not_taken_for_dead(hasty):
     assert text_of(outcome(hasty, still_running(hasty.call("hog", seconds=4)))) == "slept"
 
 
-def test_a_slow_resource_times_out_and_is_stopped(hasty, gate):
+def test_a_slow_resource_times_out_and_is_stopped(kernel, hasty, gate):
+    kernel.run(f"next_gate = {gate.name!r}")
     with pytest.raises(RpcError) as caught:
-        hasty.request("resources/read", {"uri": f"slow://{gate.name}"})
+        hasty.request("resources/read", {"uri": "slow://page"})
     assert caught.value.data == {"code": "TIMEOUT"}
     gate.wait_until("ended")
 
