@@ -32,7 +32,7 @@ class DistantContext:
     tenant: str | None = None
     scopes: Sequence[str] = ()
     address: str | None = None
-    headers: Mapping[str, str] = field(default_factory=lambda: {})
+    headers: Mapping[str, str] = field(default_factory=dict)
     abilities = ()
     can_ask = cancelled = False
 

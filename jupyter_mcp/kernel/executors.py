@@ -1,51 +1,131 @@
-"""Calls on an executor that the user gave: a pool of threads or processes, or a cluster."""
+"""Calls on an executor that the user gave: a pool of threads or processes, or a cluster.
 
+A call that waits or runs there holds no thread of ours.
+"""
+
+import os
+import pickle
+import sys
 from collections.abc import Callable
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
-import cloudpickle
-
-from jupyter_mcp.context import Context
+from jupyter_mcp.errors import ToolError
+from jupyter_mcp.kernel import gates
 from jupyter_mcp.kernel.admission import readmit
+from jupyter_mcp.kernel.answers import present, report
 from jupyter_mcp.kernel.call import Call
-from jupyter_mcp.kernel.execution import present, report
+from jupyter_mcp.kernel.packing import pack, unpack
+from jupyter_mcp.results import Capture
+
+# Submitting can block, so the I/O thread must not do it. One thread keeps the calls in order.
+_submitter = ThreadPoolExecutor(1, "jupyter_mcp submit")
 
 
-def submit(call: Call, executor: Executor, job: Callable[[], None]) -> None:
+def submit(call: Call, executor: Any, job: Callable[[], None]) -> None:
     """From the I/O thread, run `call` on `executor`. `job` does all of it, within this process."""
-    if not isinstance(executor, ThreadPoolExecutor):
-        call.link.server.workers.submit(_run_elsewhere, call, executor)
-        return
-    try:
-        executor.submit(job)
-    except RuntimeError as error:  # the user has shut it down
-        report(call, error)
+    _submitter.submit(_Errand(call, job).send, executor)
 
 
-def _run_elsewhere(call: Call, executor: Executor) -> None:
-    if not call.start():
-        return
-    try:
-        readmit(call)
-        function = call.offer.function
-        # The call's own context cannot leave this process, so the function gets a bare one.
-        args, kwargs = call.offer.signature.bind(call.arguments, Context)
-        if isinstance(executor, ProcessPoolExecutor):
-            # Plain pickle sends only a name, which a worker lacks or has an old definition of.
-            future = executor.submit(_unpack, cloudpickle.dumps((function, args, kwargs)))
-        else:
-            future = executor.submit(function, *args, **kwargs)
-        call.on_stop = future.cancel
+class _Errand:
+    """What an executor is given. One in this process calls it, and any other pickles it."""
+
+    def __init__(self, call: Call, job: Callable[[], None]) -> None:
+        self._call = call
+        self._job = job
+        self._server = call.link.server
+        self._ticket = os.urandom(16).hex()
+        self._gate: Callable[[str], bool] | None = None
+        self._packed: tuple[bytes, list[type]] | None = None
+
+    def __call__(self) -> None:
+        self._job()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (pickle.loads, self._pack())
+
+    def send(self, executor: Any) -> None:
+        call, dask = self._call, sys.modules.get("distributed")
         if call.stopped:
+            return
+        if dask and isinstance(executor, dask.Client):
+            executor = executor.get_executor()
+        try:
+            if dask and type(executor).__module__ == "distributed.cfexecutor":
+                self._gate = gates.scheduler_gate(self._server, executor._client)
+                # With a key of its own, no call is taken for an earlier one that is like it.
+                key = f"{call.offer.entry.name}-{self._ticket}"
+                future = executor.submit(pickle.loads, self._pack(), key=key)
+            else:
+                if isinstance(executor, ProcessPoolExecutor):
+                    self._gate = gates.socket_gate(self._server)
+                future = executor.submit(self)
+        except Exception as error:  # noqa: BLE001  (the user's executor, or a pickle of theirs)
+            self._fail(error)
+            return
+        future.add_done_callback(self._ended)
+        call.on_stop = call.on_stop or partial(_submitter.submit, self._recall, future)
+
+    def _pack(self) -> bytes:
+        if self._packed is None:
+            readmit(self._call)
+            if self._gate:
+                self._packed = pack(self._call, partial(self._gate, self._ticket))
+                gates.tickets[self._ticket] = self._start
+            else:  # its workers may have no way to ask, so the call starts as it leaves
+                self._packed = pack(self._call, partial(bool, self._start()))
+        return self._packed[0]
+
+    def _start(self) -> bool:
+        try:
+            readmit(self._call)
+        except ToolError as withdrawn:
+            self._call.fail(withdrawn)
+            return False
+        return self._call.start()
+
+    def _recall(self, future: Future[Any]) -> None:
+        """Free the place of a call that was stopped while it waited."""
+        if self._call.record.started is None:
             future.cancel()
-        result = present(call, future.result(), None)
-    except BaseException as error:  # noqa: BLE001
-        report(call, error)
-    else:
-        call.succeed(result)
+
+    def _ended(self, future: Future[Any]) -> None:
+        gates.tickets.pop(self._ticket, None)
+        if not self._call.done:  # this is the executor's thread, which has others to serve
+            self._server.workers.submit(
+                self._server.scheduler.context.copy().run, self._answer, future
+            )
+
+    def _answer(self, future: Future[Any]) -> None:
+        call, server = self._call, self._server
+        capture = Capture(server.shell, call.progress, figures=False)
+        try:
+            outcome = future.result()
+            if self._packed is None:  # it ran here, and answers by itself
+                return
+            if outcome is None:
+                raise _lost("It was not retried.")
+            kind, content, printed = unpack(outcome, self._packed[1])
+            if printed:
+                capture.transcript.write(printed)
+            if kind == "error":
+                raise content
+            if kind == "items":
+                content = server.renderer.collect(iter(content), server.options.max_result)
+            result = present(call, content, capture)
+        except BaseException as error:  # noqa: BLE001
+            self._fail(error, capture.printed)
+        else:
+            call.succeed(result, capture.printed)
+
+    def _fail(self, error: BaseException, printed: str = "") -> None:
+        gates.tickets.pop(self._ticket, None)
+        if isinstance(error, BrokenExecutor):
+            error = _lost("The pool has ended with it, so ask the user to make a new one.")
+        report(self._call, error, printed)
 
 
-def _unpack(packed: bytes) -> Any:
-    function, args, kwargs = cloudpickle.loads(packed)
-    return function(*args, **kwargs)
+def _lost(advice: str) -> ToolError:
+    message = "A worker of the tool's executor died, and the call may have partly run."
+    return ToolError(f"{message} {advice}", "KERNEL_DIED")

@@ -1,0 +1,145 @@
+"""One kernel, from its start through the notebook's cells to its end."""
+
+import asyncio
+import os
+import re
+import signal
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from jupyter_client.kernelspec import NATIVE_KERNEL_NAME, KernelSpecManager, NoSuchKernel
+from jupyter_client.manager import AsyncKernelManager
+
+from jupyter_mcp.errors import UsageError
+from jupyter_mcp.headless.program import Cell, Program
+from jupyter_mcp.link.announcement import Announcement, discover
+from jupyter_mcp.redaction import scrub
+
+_ARGUMENTS = [
+    "--IPKernelApp.quiet=False",  # what the cells print goes to our stderr, with nobody to relay it
+    "--HistoryManager.enabled=False",
+]
+_QUIET = {"PYDEVD_DISABLE_FILE_VALIDATION": "1"}  # or debugpy starts each log with a warning
+_INSIDE = "__import__('importlib').import_module('jupyter_mcp.headless.inside')"
+_LONGEST_SOCKET_FOLDER = 80  # characters; the whole path of a Unix socket may have about 100
+_POLL_SECONDS = 0.1
+
+
+class Kernel:
+    """A kernel that has started. Its `folder` is private, and holds its announcement."""
+
+    def __init__(self, manager: AsyncKernelManager, program: Program, folder: Path) -> None:
+        self.is_busy = True
+        self._manager = manager
+        self._program = program
+        self._folder = folder
+
+    async def run(
+        self, commanded: Mapping[str, Any], on_cell: Callable[[Cell], object]
+    ) -> Announcement:
+        """Run the cells, and give the way to what they serve.
+
+        Raises:
+            UsageError: A cell failed, the kernel died, or nothing is served.
+        """
+        client = self._manager.client()
+        client.start_channels(iopub=False, stdin=False, hb=False, control=False)
+        announced = self._folder / "mcp"
+        prepare = f"{_INSIDE}.prepare({str(announced)!r}, {dict(commanded)!r})"
+        try:
+            if await self._execute(client, Cell("Starting", prepare), silent=True):
+                raise UsageError(
+                    f"The kernel {self._manager.kernel_name} lacks this version of jupyter_mcp. "
+                    f"Install it in that kernel's Python, or pick another with --kernel."
+                )
+            for cell in self._program.cells:
+                if "skip-execution" not in cell.tags:
+                    on_cell(cell)
+                    failure = await self._execute(client, cell)
+                    if failure and "raises-exception" not in cell.tags:
+                        raise UsageError(_explain(cell, failure))
+            finish = Cell("Starting", f"{_INSIDE}.finish()")
+            if failure := await self._execute(client, finish, silent=True):
+                raise UsageError(failure["evalue"])
+        finally:
+            client.stop_channels()
+        return discover(announced)[0]
+
+    async def _execute(self, client: Any, cell: Cell, silent: bool = False) -> Any:
+        """The content of the kernel's reply, if the cell failed."""
+        self.is_busy = True
+        options = {"silent": silent, "allow_stdin": False, "stop_on_error": False}
+        reply = asyncio.ensure_future(client.execute(cell.code, reply=True, **options))
+        try:
+            while not (await asyncio.wait([reply], timeout=_POLL_SECONDS))[0]:
+                if not await self._manager.is_alive():
+                    raise UsageError(f"{cell.label} failed: the kernel died.")
+        finally:
+            reply.cancel()
+        self.is_busy = False
+        content = reply.result()["content"]
+        return None if content["status"] == "ok" else content
+
+
+def _explain(cell: Cell, failure: Mapping[str, Any]) -> str:
+    traceback = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(failure["traceback"])).strip("-\n")
+    return scrub(f"{cell.label} failed.\n{traceback or failure['evalue']}")
+
+
+@asynccontextmanager
+async def running_kernel(program: Program) -> AsyncIterator[Kernel]:
+    """A new kernel in the notebook's folder. It ends with the block, and so do its children."""
+    with tempfile.TemporaryDirectory(prefix="jupyter-mcp-") as folder:
+        manager = _manager(program, folder)
+        try:
+            await manager.start_kernel(
+                cwd=str(program.path.parent),
+                env=os.environ | _QUIET | {"JPY_SESSION_NAME": str(program.path)},
+                extra_arguments=_ARGUMENTS,
+                stdout=sys.stderr,
+            )
+        except OSError as error:
+            raise UsageError(f"Cannot start the kernel {manager.kernel_name}: {error}.") from None
+        group = getattr(manager.provisioner, "pgid", None)
+        kernel = Kernel(manager, program, Path(folder))
+        try:
+            yield kernel
+        finally:
+            try:
+                # A kernel that is asked first can close its files. One in a cell would not hear.
+                if not kernel.is_busy and await manager.is_alive():
+                    await manager.request_shutdown()
+                    await manager.finish_shutdown()
+            finally:
+                if group:
+                    with suppress(ProcessLookupError, PermissionError):  # nobody is left in it
+                        os.killpg(group, signal.SIGKILL)
+                await manager.shutdown_kernel(now=True)
+
+
+def _manager(program: Program, folder: str) -> AsyncKernelManager:
+    name = program.kernel_name or NATIVE_KERNEL_NAME
+    specs = KernelSpecManager() if program.kernel_name else KernelSpecManager(kernel_dirs=[])
+    try:
+        language = specs.get_kernel_spec(name).language
+    except NoSuchKernel:
+        known = ", ".join(sorted(specs.find_kernel_specs()))
+        raise UsageError(
+            f"{program.path.name} needs the kernel {name}, which is not installed. "
+            f"Install it, or give --kernel one of: {known}."
+        ) from None
+    if language.lower() != "python":
+        raise UsageError(f"The kernel {name} runs {language}, and only Python can serve.")
+    manager = AsyncKernelManager(
+        kernel_name=name,
+        kernel_spec_manager=specs,
+        connection_file=str(Path(folder, "connection.json")),
+    )
+    # Another program can take a port between its choice and the kernel's start, or listen on it.
+    if sys.platform != "win32" and len(folder) <= _LONGEST_SOCKET_FOLDER:
+        manager.transport, manager.ip = "ipc", str(Path(folder, "zmq"))
+    return manager

@@ -1,0 +1,79 @@
+"""The routes by which a port's service is watched: /health, /ready and /metrics."""
+
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.process_collector import ProcessCollector
+
+from jupyter_mcp.access.caller import OWNER
+from jupyter_mcp.gateway.core import Gateway
+from jupyter_mcp.gateway.fixed import FIXED_TOOLS
+from jupyter_mcp.gateway.replies import Reply, Wire
+from jupyter_mcp.gateway.visits import Rejected, Visit
+from jupyter_mcp.headless.workers import Workers
+from jupyter_mcp.transports.asgi import Route
+
+_SCOPE = "metrics"
+_PROMETHEUS_TEXT = [("content-type", "text/plain; version=0.0.4; charset=utf-8")]
+_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 25, 60)  # seconds
+_MOST_OUTCOMES = 100  # a tool chooses its own error codes, and each one is a series for good
+
+
+def monitoring_routes(gateway: Gateway, workers: Workers) -> dict[str, Route]:
+    """Probes carry no token, so the first two routes are public and say nothing of the notebook."""
+    registry = _measure(gateway, workers)
+
+    async def health(visit: Visit, wire: Wire) -> None:
+        await Reply(wire, "").finish(200, {"status": "ok"})
+
+    async def ready(visit: Visit, wire: Wire) -> None:
+        is_ready = bool(gateway.notebooks.links) and not gateway.draining
+        await Reply(wire, "").finish(200 if is_ready else 503, {"ready": is_ready})
+
+    async def metrics(visit: Visit, wire: Wire) -> None:
+        try:
+            caller, _ = await visit.log_in()
+            if not (caller.owner or (_SCOPE in caller.scopes and caller.may_reach(path))):
+                raise Rejected(403, f"This needs the owner's token, or one with --scope {_SCOPE}.")
+        except Rejected as refusal:
+            await Reply(wire, "").finish(refusal.status, refusal.reply)
+        else:
+            await wire.respond(200, _PROMETHEUS_TEXT, generate_latest(registry))
+
+    path = str(workers.program.path)
+    return {"/health": health, "/ready": ready, "/metrics": metrics}
+
+
+def _measure(gateway: Gateway, workers: Workers) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    common: dict[str, Any] = {"namespace": "jupyter_mcp", "registry": registry}
+    calls = Counter("calls", "Calls and refused requests.", ["tool", "outcome"], **common)
+    seconds = Histogram(
+        "call_seconds", "From a call's arrival to its answer.", ["tool"], buckets=_BUCKETS, **common
+    )
+    for name, meaning, read in (
+        ("workers", "Kernels that should serve.", lambda: workers.count),
+        ("workers_ready", "Kernels that serve now.", lambda: len(gateway.notebooks.links)),
+        ("requests_in_flight", "Requests that are being answered.", lambda: gateway.in_flight),
+        ("calls_waiting", "Calls that wait for a worker.", lambda: len(workers.turns.waiting)),
+    ):
+        Gauge(name, meaning, **common).set_function(read)
+    restarts = Counter("worker_restarts", "Kernels started in the place of others.", **common)
+    workers.on_restart = restarts.inc
+    outcomes: set[str] = set()
+
+    def observe(event: dict[str, Any]) -> None:
+        # A caller may name any tool or URI at all, so only the listed ones become labels.
+        tool, outcome = event["tool"], event["outcome"]
+        routes = gateway.view_for(OWNER).routes
+        if tool not in FIXED_TOOLS and not any(tool in names for names in routes.values()):
+            tool = ""
+        if len(outcomes) < _MOST_OUTCOMES:
+            outcomes.add(outcome)
+        calls.labels(tool, outcome if outcome in outcomes else "OTHER").inc()
+        if event["method"]:
+            seconds.labels(tool).observe(event["duration"])
+
+    gateway.audit.observers.append(observe)
+    return registry

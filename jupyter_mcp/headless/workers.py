@@ -1,0 +1,156 @@
+"""The kernels of a service, which a gateway sees as one notebook.
+
+A failure at the first start is the notebook's, and ends the service. A later one may pass, so the
+kernel is started again and again, with ever longer pauses.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+from jupyter_mcp.access.rates import RateLimit
+from jupyter_mcp.errors import ToolError, UsageError
+from jupyter_mcp.gateway.calls import Call
+from jupyter_mcp.gateway.notebooks import Link, Notebook, Notebooks, entry_key
+from jupyter_mcp.gateway.session import Request
+from jupyter_mcp.gateway.sources import Source
+from jupyter_mcp.headless.kernel import running_kernel
+from jupyter_mcp.headless.program import Cell, Program
+from jupyter_mcp.headless.turns import Send, Turns
+from jupyter_mcp.link.catalog import Entry
+from jupyter_mcp.link.peer import Peer, Refusal
+from jupyter_mcp.link.sockets import dial
+from jupyter_mcp.options import ServeOptions
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0  # seconds
+_STEADY_SECONDS = 10  # of serving, after which the next pause is the first again
+
+
+class _WorkerLink(Link):
+    def __init__(self, notebooks: Notebooks, peer: Peer) -> None:
+        super().__init__(notebooks, peer, pool="workers")
+        self.lost = asyncio.Event()
+
+    def closed(self) -> None:
+        super().closed()
+        self.lost.set()
+
+
+class Workers(Source):
+    """`count` kernels that each run `program`. A gateway meets one only after its last cell.
+
+    Args:
+        commanded: The options of `serve` that were given on the command line.
+
+    Attributes:
+        wanted: Set it to let the cells run. A request that needs them does.
+        started: Set when each kernel has served.
+        on_restart: Called when a kernel is started in the place of another.
+    """
+
+    def __init__(self, program: Program, count: int, commanded: Mapping[str, Any]) -> None:
+        self.program = program
+        self.count = count
+        self.turns = Turns(lambda: self._notebooks.links, ServeOptions(**commanded).max_queue)
+        self.wanted = asyncio.Event()
+        self.started = asyncio.Event()
+        self.on_restart: Callable[[], object] = lambda: None
+        self.starting = True
+        self._commanded = commanded
+        self._settled = asyncio.Event()  # a kernel has served, or none will
+        self._served: set[int] = set()
+        self._states: dict[int, str] = {}
+        self._rate_limit = cache(lambda method, key, notation: RateLimit(notation))
+
+    def open(self, notebooks: Notebooks) -> None:
+        self._notebooks = notebooks
+
+    def has_news(self) -> bool:
+        return self.starting
+
+    async def refresh(self, thorough: bool) -> None:
+        self.wanted.set()
+        await self._settled.wait()
+        if self.starting:
+            raise Refusal(-32603, f"{self.program.path.name} did not start. See the server's log.")
+
+    def problems(self) -> list[str]:
+        return sorted(set(self._states.values()))
+
+    async def place(
+        self, request: Request, notebook: Notebook, entry: Entry, deadline: float | None, send: Send
+    ) -> Call:
+        if self.count == 1:
+            return send(notebook.links[0])
+        if entry.rate_limit and request.method != "completion/complete":
+            # Each kernel counts only its own share of the calls.
+            limit = self._rate_limit(request.method, entry_key(entry), entry.rate_limit)
+            if seconds := math.ceil(limit.hit(request.caller.id)):
+                message = f"{entry.name} allows {limit.notation}. Try again in {seconds} s."
+                raise ToolError(message, "RATE_LIMITED", {"retry_after": seconds})
+        return await self.turns.take(entry, deadline, send)
+
+    async def keep_going(self) -> None:
+        """Run the kernels until cancelled, or raise the `UsageError` of a first start."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                for number in range(1, self.count + 1):
+                    group.create_task(self._keep_one_going(number))
+        except* UsageError as failures:
+            raise failures.exceptions[0] from None
+        finally:
+            self._settled.set()
+
+    async def _keep_one_going(self, number: int) -> None:
+        name = "The kernel" if self.count == 1 else f"Worker {number}"
+        pause = _FIRST_PAUSE
+        while True:
+            try:
+                if await self._serve(number) > _STEADY_SECONDS:
+                    pause = _FIRST_PAUSE
+                reason = f"{name} ended."
+            except UsageError as error:
+                if number not in self._served:
+                    raise
+                reason = f"{name} did not come back. {error}\n"
+            self._states[number] = reason.partition("\n")[0]
+            log.warning("%s Starting it again in %g s.", reason, pause)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE)
+            self.on_restart()
+
+    async def _serve(self, number: int) -> float:
+        """Run a kernel for as long as it serves, and give that time in seconds."""
+
+        def note(cell: Cell) -> None:
+            self._states[number] = f"{cell.label} is running."
+
+        async with running_kernel(self.program) as kernel:
+            await self.wanted.wait()
+            announcement = await kernel.run(self._commanded, note)
+            try:
+                peer = await dial(announcement, lambda peer: _WorkerLink(self._notebooks, peer))
+            except OSError:
+                raise UsageError("The kernel died after the last cell.") from None
+            link = peer.receiver
+            assert isinstance(link, _WorkerLink)
+            await link.ready.wait()
+            since = time.monotonic()
+            self._join(number)
+            await link.lost.wait()
+            return time.monotonic() - since
+
+    def _join(self, number: int) -> None:
+        self._states.pop(number, None)
+        self._served.add(number)
+        self.starting = False
+        self._settled.set()
+        if len(self._served) == self.count:
+            self.started.set()
+        self.turns.advance()
