@@ -13,6 +13,7 @@ from IPython.display import display
 from IPython.utils.capture import capture_output
 from mcp import Client, StdioServerParameters
 from mcp_types import TextContent
+from traitlets.config import Config
 
 from benchmarks.harness import Row, medians
 from jupyter_mcp import connect
@@ -75,7 +76,7 @@ def many_calls(server, count: int) -> Row:
 
 
 def showing(count: int) -> Iterator[Row]:
-    InteractiveShell.instance()
+    InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
     records = [
         {"id": n, "name": f"penguin {n}", "mass": n / 7, "ringed": True} for n in range(count)
     ]

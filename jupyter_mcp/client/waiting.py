@@ -69,37 +69,37 @@ def wait(work: Work[T]) -> T:
     """Do `work` on the background loop, and block until it ends. An interrupt cancels it."""
     if threading.current_thread().name == _THREAD_NAME:
         raise UsageError("An async callback cannot block on a server. Use `await server.acall()`.")
-    jobs: SimpleQueue[Job | None] = SimpleQueue()
-    with _started(work, jobs.put) as (future, progress):
+    inbox: SimpleQueue[Job | asyncio.Task[T]] = SimpleQueue()
+    with _started(work, inbox.put) as progress:
         while True:
             try:
-                job = jobs.get(timeout=_TICK)
+                item = inbox.get(timeout=_TICK)
             except Empty:
-                job = progress.draw
-            if job is None:
-                return future.result()
-            job()
+                item = progress.draw
+            if not callable(item):
+                return item.result()
+            item()
 
 
 async def await_(work: Work[T]) -> T:
     """As `wait`, but the caller's loop goes on running."""
-    jobs: asyncio.Queue[Job | None] = asyncio.Queue()
+    inbox: asyncio.Queue[Job | asyncio.Task[T]] = asyncio.Queue()
     loop = asyncio.get_running_loop()
 
-    def post(job: Job | None) -> None:
+    def post(item: Job | asyncio.Task[T]) -> None:
         with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
-            loop.call_soon_threadsafe(jobs.put_nowait, job)
+            loop.call_soon_threadsafe(inbox.put_nowait, item)
 
-    with _started(work, post) as (future, progress):
+    with _started(work, post) as progress:
         while True:
             try:
                 async with asyncio.timeout(_TICK):
-                    job = await jobs.get()
+                    item = await inbox.get()
             except TimeoutError:
-                job = progress.draw
-            if job is None:
-                return future.result()
-            job()
+                item = progress.draw
+            if not callable(item):
+                return item.result()
+            item()
 
 
 def glance(work: Work[T]) -> T | None:
@@ -115,19 +115,25 @@ def glance(work: Work[T]) -> T | None:
 
 
 @contextmanager
-def _started(
-    work: Work[T], post: Callable[[Job | None], object]
-) -> Iterator[tuple[Future[T], Progress]]:
+def _started(work: Work[T], post: Callable[[Job | asyncio.Task[T]], object]) -> Iterator[Progress]:
+    """Posts jobs, and at last the finished task. That is quicker than chained futures."""
+    loop, tasks = _loop(), []
+
+    def begin() -> None:
+        tasks.append(loop.create_task(work(cell)))
+        tasks[0].add_done_callback(post)
+
     on_main = threading.current_thread() is threading.main_thread()
     with reentry.waiting(post) if on_main else nullcontext() as key:
         cell = Cell(post, key)
         progress = cell.progress
-        future = asyncio.run_coroutine_threadsafe(work(cell), _loop())
         try:
-            future.add_done_callback(lambda _: post(None))
-            yield future, progress
+            loop.call_soon_threadsafe(begin)
+            yield progress
+        except BaseException:
+            loop.call_soon_threadsafe(lambda: tasks and tasks[0].cancel())
+            raise
         finally:
-            future.cancel()
             progress.finish()
 
 

@@ -1,11 +1,13 @@
 """The magics, in a real kernel."""
 
 import json
+import shutil
 
 import httpx
 import psutil
 import pytest
 
+from support.docs import examples
 from support.kernels import Kernel
 from support.programs import ROOT
 from support.remotes import plain_line
@@ -262,3 +264,17 @@ def test_a_restart_leaves_no_process(start_kernel, now):
             return False
 
     wait_for(lambda: not any(map(is_alive, processes)), 30)
+
+
+def test_the_examples_in_the_docs_run(kernel, folder):
+    shutil.copy(ROOT / "notebooks" / "search_server.py", folder)
+    kernel.run("%mcp disconnect plain")
+    for example in examples("client.md"):
+        kernel.run(example)
+    assert kernel.value("hits.to_frame().title[0]") == "Krill"
+    assert kernel.value("answers.error.isna().to_dict()") == {
+        "food": True,
+        "habitat": True,
+        "blank": False,
+    }
+    kernel.run(f"%mcp disconnect search tracker\n{CONNECT}")
