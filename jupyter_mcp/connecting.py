@@ -153,7 +153,8 @@ def _configured(name: str, entry: ServerEntry) -> Endpoint:
         raise UsageError(entry.problem)
     if entry.command:
         return Process([entry.command, *entry.args], entry.env, entry.cwd or "")
-    return Address(entry.url or "", entry.headers, None)
+    # As hosts do, sign in when a server asks for it and the config has no credentials.
+    return Address(entry.url or "", entry.headers, None if entry.headers else OAuth())
 
 
 def _catch_up_with_self() -> None:
@@ -176,7 +177,7 @@ def _this_notebook() -> Any:
 
     if (server := current()) is None:
         raise ConnectionError("it serves nothing yet. Run %mcp serve FUNCTION first")
-    return notebook_transport(instance=server.instance)
+    return notebook_transport(instance=server.instance, folder=server.folder)
 
 
 def _other_notebook(name: str) -> Any:

@@ -122,9 +122,8 @@ class Calls:
         prompts = {prompt.name: prompt for prompt in await self.prompts(cell)}
         if name not in prompts:
             raise BadArguments(no_such(f"{self.connection.name} has no prompt", name, prompts))
-        RemoteTool(types.Tool(name=name, input_schema=prompt_schema(prompts[name]))).checked(
-            arguments
-        )
+        as_tool = types.Tool(name=name, input_schema=prompt_schema(prompts[name]))
+        RemoteTool(as_tool).checked(arguments)
         answer = await self.connection.request(
             cell, lambda client, _: client.get_prompt(name, arguments, meta=cell.meta)
         )

@@ -82,6 +82,8 @@ class Connection:
                         self._session.end()
                     return await send(await self._ensure_session(), report)
         except _FAILURES as error:
+            if isinstance(error, ConnectionClosedError) and not error.__cause__:
+                await self.renew()  # HTTP+SSE stops writing after one failure, yet goes on reading
             raise await self._explain(error, sent) from None
         finally:
             if self._session and not self._session.client and not self.pending:
@@ -99,7 +101,9 @@ class Connection:
                 try:
                     page = await getattr(client, f"list_{kind}")(cursor=cursor)
                 except MCPError as error:
-                    if error.code == types.METHOD_NOT_FOUND and type(error) is MCPError:
+                    offered = getattr(client.server_capabilities, kind, False)
+                    lacks_them = not offered or error.code == types.METHOD_NOT_FOUND
+                    if lacks_them and type(error) is MCPError:
                         return []
                     raise
                 items += getattr(page, kind)

@@ -17,7 +17,7 @@ from jupyter_mcp.client.secrets import note_secrets
 from jupyter_mcp.client.session import Enter
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.loopback import http_client
-from jupyter_mcp.redaction import remember_secret, scrub
+from jupyter_mcp.redaction import remember_secret
 
 _LARGEST_EVENT = 256 * 2**20
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+\n[\t -~]*", re.ASCII)
@@ -35,12 +35,15 @@ class Address:
         for name, value in self._headers.items():
             if not _HEADER.fullmatch(f"{name}\n{value}"):
                 raise UsageError("A header must be `Name: value`, on one line and in ASCII.")
-        steps = (("", step) for step in self._url.path.split("/"))
+        steps = (("", step) for step in self._url.path.split("/") if len(step) >= 16)
         note_secrets([*self._headers.items(), *self._url.params.multi_items(), *steps])
         remember_secret(self._url.password or self._url.username)
 
     def __str__(self) -> str:
-        return scrub(str(self._url.copy_with(userinfo=b"", query=None, fragment=None)))
+        """Some services put the token in the path, so only a path of short words is shown."""
+        is_plain = re.fullmatch(r"(/([a-z]{0,12}|v\d))*", self._url.path)
+        path = self._url.path if is_plain else "/…"
+        return f"{self._url.scheme}://{self._url.netloc.decode()}{path}"
 
     async def connect(self, enter: Enter, pending: Pending) -> Client:
         auth = self._auth

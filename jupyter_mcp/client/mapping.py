@@ -6,7 +6,7 @@ from typing import Any
 
 from jupyter_mcp.client.arguments import check_name
 from jupyter_mcp.client.calls import Calls, RemoteTool
-from jupyter_mcp.client.errors import BadArguments, ClientError
+from jupyter_mcp.client.errors import BadArguments, CallFailed, ClientError
 from jupyter_mcp.client.frames import frame_library, frame_like, plain_rows
 from jupyter_mcp.client.result import unwrapped
 from jupyter_mcp.client.validation import as_json
@@ -52,14 +52,19 @@ class Batch:
                 except ClientError as error:
                     self._errors[position] = str(error)
                     failed += 1
+                    if isinstance(error, CallFailed) and error.code == "CANCELLED":
+                        # Interrupt went to the notebook's tool, which may be running in this cell.
+                        for worker in workers:
+                            worker.cancel()
+                        return
                 done += 1
                 note = f"{self._tool}, {failed} failed" if failed else self._tool
                 cell.progress.count(done, len(self._rows), note)
 
         cell.progress.count(0, len(self._rows), self._tool)
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(self._concurrency, len(self._rows))):
-                group.create_task(work())
+            count = min(self._concurrency, len(self._rows))
+            workers = [group.create_task(work()) for _ in range(count)]
 
     def _arguments(self, tool: RemoteTool) -> list[dict[str, Any]]:
         schema = tool.schema

@@ -92,7 +92,12 @@ class Result:
             return find_table(parse_json("".join(page._texts[0] for page in pages)))
         tables = [table for page in pages if (table := find_table(page._value))]
         rows = [row for table in tables for row in table.rows]
-        return Table(tables[0].headings, rows, len(rows) == cut.total, True) if tables else None
+        # A column of Python objects gets its type page by page, and so has none if pages differ.
+        headings = [
+            first if all(other == first for other in others) else first | {"type": "JSON"}
+            for first, *others in zip(*(table.headings for table in tables), strict=False)
+        ]
+        return Table(headings, rows, is_whole=len(rows) == cut.total, is_all=True)
 
     def _pages(self, first: Cut) -> Iterator["Result"]:
         page, offset = self, 0

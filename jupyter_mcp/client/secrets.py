@@ -7,8 +7,10 @@ from collections.abc import Iterable
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.redaction import is_secret_name, remember_secret
 
-# Long, or with a digit; and unlike a path, a URL, a package or a time zone.
-_TOKEN = re.compile(r"[\w+=-]{16,}|(?=.*\d)\w[\w.+=-]{7,}|(?=.*\d)\w[\w.+=/~:-]{23,}(?<!/)")
+# Long, or of letters and digits; and unlike a path, a URL, a date or a time zone.
+_TOKEN = re.compile(
+    r"[\w+=-]{16,}|(?=.*\d)(?=.*[A-Za-z])(?!.*://)\w(?:[\w.+=-]{7,}|[\w.+=/~:-]{23,})"
+)
 
 
 def note_secrets(named: Iterable[tuple[str, str]]) -> None:

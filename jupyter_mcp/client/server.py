@@ -40,8 +40,8 @@ class Server:
         state = "not connected"
         if client := connection.client:
             count = len(self.calls.known)
-            state = f"{count} tool{'s' * (count != 1)}, MCP {client.protocol_version}"
-        return showable(f"{self.name}: {connection.endpoint} ({state})", 500)
+            state = f"connected, {count} tool{'s' * (count != 1)}, MCP {client.protocol_version}"
+        return showable(f"{self.name} ({connection.endpoint}): {state}", 500)
 
     @property
     def protocol_version(self) -> str | None:

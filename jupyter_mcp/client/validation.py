@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from pydantic_core import PydanticSerializationError, to_jsonable_python
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from jupyter_mcp.client.errors import BadArguments
 from jupyter_mcp.client.frames import plain_rows
@@ -49,7 +49,7 @@ def as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
     converted = {}
     for name, value in arguments.items():
         try:
-            converted[name] = to_jsonable_python(value, fallback=_plain, inf_nan_mode="null")
+            converted[name] = from_json(to_json(value, fallback=_plain, inf_nan_mode="null"))
         except (PydanticSerializationError, TypeError, ValueError) as error:
             raise BadArguments(f"{name} cannot be sent as JSON: {error}") from None
     return converted

@@ -128,3 +128,21 @@ def test_an_interrupt_stops_the_other_notebooks_call(kernel, other, folder):
     other.interrupt()
     assert other.finish(request).error.startswith("KeyboardInterrupt")
     assert kernel.value("1 + 1") == 2
+
+
+def test_an_interrupt_ends_a_map_over_this_notebook(kernel, folder):
+    kernel.run("""
+        def until_two(x: int):
+            calls.append(x)
+            if x == 2:
+                pathlib.Path("two").touch()
+                time.sleep(999)
+            return x
+        calls.clear()
+        %mcp add until_two
+    """)
+    request = kernel.submit("frame = connect('self').map('until_two', [1, 2, 3], concurrency=1)")
+    wait_for((folder / "two").exists)
+    kernel.interrupt()
+    kernel.finish(request)
+    assert kernel.value("calls, frame.error.isna().tolist()") == ([1, 2], [True, False, False])

@@ -201,3 +201,8 @@ def test_a_cut_list_of_records_is_joined_again():
 def test_part_of_a_table_is_never_given(result, message):
     with pytest.raises(ClientError, match=message):
         result().to_frame()
+
+
+def test_a_column_whose_pages_differ_keeps_its_values_as_they_came():
+    values = [Decimal(1)] * 100 + ["007"]
+    assert served(pd.DataFrame({"a": values})).to_frame()["a"].tolist()[-2:] == ["1", "007"]
