@@ -1,7 +1,7 @@
 # Needs Python 3.11 or later, make and git. What it installs goes into .venv and .tools.
 
 PYTHON ?= python3
-NEWEST_PYTHON ?= 3.14
+NEWEST_PYTHON ?= 3.15
 PYTEST_OPTIONS ?=
 
 UV := .tools/bin/uv

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -72,7 +73,7 @@ def test_it_does_the_main_job_with_no_library_for_data(home, python):
         optional = ["pandas", "polars", "pyarrow", "numpy", "matplotlib"]
         assert not notebook.value(f"any(map(importlib.util.find_spec, {optional}))")
 
-        port = next(word for word in notebook.run(SERVE).text.split() if "//127.0.0.1" in word)
+        port = re.search(r"http://127.0.0.1:\d+/mcp", notebook.run(SERVE).text)[0]
         hosts = start_entry(home, entry), HttpHost(f"{server.url}mcp", token), HttpHost(port, token)
         for host in hosts:
             with host:
