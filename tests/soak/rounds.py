@@ -1,0 +1,161 @@
+"""The soak, in rounds: hosts call and users work, a fault may strike, and then all is checked.
+
+In a hurried round the notebooks have a short `--wait` and a short queue. Outside of those, and of
+what a fault has struck, each call must have exactly the outcome that was planned for it.
+"""
+
+import itertools
+import threading
+import time
+import traceback
+from random import Random
+
+from soak.books import Books, Finding
+from soak.calls import Errand, Plan, choose
+from soak.leaks import Leaks
+from soak.lines import Closed
+from soak.world import FAULTS, SEATS, World
+
+_AFTER_A_DEATH = {"KERNEL_DIED", "NOT_SERVING", "EXPIRED for a page", "KERNEL_DIED for a page"}
+
+
+class Soak:
+    """Args:
+    patience: Seconds after which something that must happen counts as lost.
+    """
+
+    def __init__(self, home, seed, patience=120):
+        self.books = Books(home)
+        self._seed, self._patience = seed, patience
+        self._world = World(home.resolve(), self.books, patience)
+        self.leaks = Leaks(self._world, self.books, patience)
+        self._lines = [None] * len(SEATS)
+        self._nonces = itertools.count()
+
+    def run(self, rounds, calls):
+        """Play `rounds`, each a pace and a fault, with `calls` in each, until the first finding."""
+        with self._world as world:
+            for number, (hurried, fault) in enumerate(rounds):
+                self._play(f"{self._seed} {number}", calls, hurried, fault)
+                if not self.books.findings:
+                    self.leaks.check()
+                self.books.audit()
+                if self.books.findings:
+                    return
+            for user in (world.steady, world.frail):
+                user.cells.run("server.stop()")
+            self.leaks.check_stopped()
+
+    def _play(self, seed, calls, hurried, fault):
+        world, seats = self._world, range(len(SEATS))
+        self.books.count(rounds="hurried" if hurried else "patient")
+        world.hurried = hurried
+        self._join([self._start(user.serve, hurried) for user in (world.steady, world.frail)])
+        self._join([self._start(self._greet, seat) for seat in seats])
+        world.down = ()
+        self._due, self._struck, self._over = (threading.Event() for _ in range(3))
+        self._strike_at = self.books.calls + Random(seed).uniform(0.1, 0.5) * calls
+        each = -(-calls // len(SEATS))
+        hosts = [self._start(self._host, seat, Random(f"{seed} {seat}"), each) for seat in seats]
+        users = [
+            self._start(self._use, world.steady, Random(f"{seed} steady")),
+            self._start(self._use_and_strike, Random(f"{seed} frail"), fault),
+        ]
+        self._join(hosts)
+        self._over.set()
+        self._join(users)
+        for line in filter(None, self._lines):
+            line.rest()
+
+    def _start(self, function, *arguments):
+        def run():
+            try:
+                function(*arguments)
+            except Finding as finding:
+                self.books.findings.append(finding)
+            except Exception:  # noqa: BLE001  (a thread's failure must fail the soak)
+                self.books.findings.append(Finding("soak", traceback.format_exc()))
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread
+
+    def _join(self, threads):
+        for thread in threads:
+            thread.join()
+
+    def _use(self, user, random, until=None):
+        user.work(random)
+        while not (until or self._over).wait(random.uniform(0, 0.5)) and not self._over.is_set():
+            user.work(random)
+
+    def _use_and_strike(self, random, fault):
+        world = self._world
+        try:
+            if fault:
+                self._use(world.frail, random, until=self._due)
+                world.strike(fault, random)
+        finally:
+            self._struck.set()
+        if fault:
+            world.mend(fault)
+        self._use(world.frail, random)
+
+    def _greet(self, seat):
+        """An answer from each notebook shows that the gateway has its catalog for this round."""
+        give_up = time.monotonic() + self._patience
+        for user in self._world.behind(SEATS[seat][0]):
+            while self._call(seat, user, "greeting", Plan("blocking", {"seconds": 0})) != "ok":
+                if time.monotonic() > give_up:
+                    raise Finding("outcomes", f"{SEATS[seat][0]} does not reach {user.name}")
+
+    def _host(self, seat, random, calls):
+        world, door = self._world, SEATS[seat][0]
+        for number in range(calls):
+            if number == calls * 3 // 4:  # so that calls follow each fault, however late it is
+                self._struck.wait()
+            if self.books.findings:
+                return
+            user = random.choice(world.behind(door))
+            kind, plan = choose(random, world.hurried)
+            progress, retries = random.random() < 0.3, random.random() < 0.5
+            # A retry that reaches a new kernel is a new call, and may rightly run.
+            rejoin = retries and user is world.steady
+            outcome = self._call(seat, user, kind, plan, progress=progress, rejoin=rejoin)
+            allowed = {*plan.outcomes}
+            if world.hurried:
+                allowed |= {"BUSY", "TIMEOUT"} if kind == "resource" else {"BUSY"}
+            if user.name in world.down:
+                allowed |= _AFTER_A_DEATH
+            if door in world.down:
+                allowed.add("closed")
+            if outcome not in allowed:
+                raise Finding("outcomes", f"{plan} to {user.name} by {door} ended as {outcome}")
+            if self.books.calls >= self._strike_at:
+                self._due.set()
+
+    def _call(self, seat, user, kind, plan, **manner):
+        world, nonce = self._world, f"call-{next(self._nonces)}"
+        if not self._lines[seat]:
+            if not world.whole.wait(self._patience):
+                raise Finding("soak", "what was killed did not start again")
+            self._lines[seat] = world.connect(*SEATS[seat])
+        line = self._lines[seat]
+        try:
+            outcome = Errand(line, self.books, user, nonce, plan, **manner).run()
+        except Closed:
+            outcome, self._lines[seat] = "closed", None
+            line.rest()
+            (world.home / f"released-{nonce}").touch()  # a call outlives its gateway
+        self.books.enter(nonce, outcome)
+        self.books.count(kinds=kind, outcomes=outcome, ways=f"{line.way} {line.version}")
+        return outcome
+
+
+def schedule(seed):
+    """Rounds without end. Each fault and each pace come within the first five."""
+    random = Random(seed)
+    yield False, None
+    while True:
+        faults = random.sample([*FAULTS, None], 4)
+        yield from zip(random.sample([True, True, False, False], 4), faults, strict=True)
