@@ -7,8 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from jupyter_mcp.results.blocks import Block
-from jupyter_mcp.results.blocks import text_block as text_block
+from jupyter_mcp.results.blocks import Block, text_block
 from jupyter_mcp.results.encoding import FIRST_ROWS, well_formed
 from jupyter_mcp.results.images import MOST_IMAGES, Picture, image_block
 from jupyter_mcp.results.paging import NOTICE, Page, Room, table_page, text_page
@@ -91,6 +90,8 @@ class Layout:
 
     def _place_block(self, block: Block) -> bool:
         text = block.get("text") or block.get("resource", {}).get("text", "")
+        if block.get("text") == "":
+            return self._place("")
         if len(text) <= self._room.characters and len(to_json(block)) <= self._room.bytes:
             self.blocks.append(block)
             return True

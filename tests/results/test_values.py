@@ -62,6 +62,7 @@ class Broken:
     [
         ("año\n", "año\n"),
         ("", "(empty text)"),
+        ({"type": "text", "text": ""}, "(empty text)"),
         ([], "[]"),
         (None, "null"),
         (0, "0"),
