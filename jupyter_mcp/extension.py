@@ -29,17 +29,14 @@ class ServerKernels(AnnouncedKernels):
     """The serving kernels of one Jupyter Server, which alone can tell them of a rename."""
 
     def __init__(self, serverapp: ServerApp) -> None:
-        super().__init__(lambda announcement: announcement.kernel_id in serverapp.kernel_manager)
+        super().__init__(lambda announcement: self._has_kernel(announcement.kernel_id))
         self._serverapp = serverapp
         self._told: WeakKeyDictionary[Link, str] = WeakKeyDictionary()
 
     async def look_around(self) -> None:
         await super().look_around()
         for notebook in list(self.notebooks.all):
-            if (
-                not notebook.links
-                and notebook.catalog.kernel_id not in self._serverapp.kernel_manager
-            ):
+            if not notebook.links and not self._has_kernel(notebook.catalog.kernel_id):
                 self.notebooks.stop_awaiting(notebook)
         if not self.notebooks.links:
             return
@@ -52,6 +49,9 @@ class ServerKernels(AnnouncedKernels):
             if len(found := paths.get(link.catalog.kernel_id or "", [])) == 1:
                 self._tell(link, found[0])
 
+    def _has_kernel(self, kernel_id: str | None) -> bool:
+        return kernel_id is not None and kernel_id in self._serverapp.kernel_manager
+
     def _tell(self, link: Link, session_path: str) -> None:
         if self._told.get(link) == session_path:
             return
@@ -60,6 +60,12 @@ class ServerKernels(AnnouncedKernels):
             self._told[link] = session_path
             if path != link.catalog.path:
                 link.peer.notify("notebook/moved", {"path": path})
+
+
+async def _sweep() -> None:
+    """Dial every announcement once, which removes those of kernels that died with a server."""
+    async with Gateway("client", AnnouncedKernels(), MCPGateway()) as gateway:
+        await gateway.source.refresh(thorough=False)
 
 
 def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
@@ -80,3 +86,4 @@ def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
     serverapp.web_app.add_handlers(".*$", [(route, MCPHandler, arguments)])
     lab.load(serverapp, gateway)
     serverapp.io_loop.add_callback(gateway.open)
+    serverapp.io_loop.add_callback(_sweep)

@@ -16,6 +16,7 @@ from mcp.shared.inbound import (
     InboundLadderRejection,
     classify_inbound_request,
     validate_mcp_param_headers,
+    x_mcp_header_map,
 )
 from mcp.shared.message import ServerMessageMetadata
 from mcp_types.methods import validate_client_request
@@ -55,6 +56,13 @@ class _TaskParams(types.RequestParams):
     input_responses: dict[str, Any] | None = None
 
 
+class _Server(Server[None]):
+    @property
+    def server_info_stamp(self) -> dict[str, Any]:
+        """What every result of 2026-07-28 carries, without the deep copy that the SDK makes."""
+        return {"name": self.name, "version": self.version}
+
+
 class _Dispatch:
     """As much of the SDK's `DispatchContext` as its runner reads. We send messages ourselves."""
 
@@ -75,7 +83,7 @@ class Protocol:
     def __init__(self, gateway: Gateway) -> None:
         self.gateway = gateway
         self.listeners = Listeners(gateway)
-        self._server: Server[None] = Server(_NAME, version=__version__)
+        self._server: Server[None] = _Server(_NAME, version=__version__)
         self._server.middleware[:] = [self._reuse_lists]
         handlers: dict[str, Callable[[Request], Awaitable[Message]]] = {
             **dict.fromkeys(USES, self._use),
@@ -210,26 +218,29 @@ class Protocol:
 
     def _check_param_headers(self, request: Request, headers: Mapping[str, str]) -> None:
         name, arguments = request.params.get("name"), request.params.get("arguments") or {}
-        if type(name) is str and type(arguments) is dict:
-            for route in self.gateway.view(request).routes["tools"].get(name, ()):
-                schema = route.entry.definition["inputSchema"]
-                if rejection := validate_mcp_param_headers(schema, arguments, headers):
-                    raise Refusal(rejection.code, rejection.message)
+        view = self.gateway.view(request)
+        if type(name) is not str or type(arguments) is not dict or name not in view.routes["tools"]:
+            return
+        schema = view.routes["tools"][name][0].entry.definition["inputSchema"]
+        if name not in view.memo:  # few tools repeat an argument in a header
+            view.memo[name] = x_mcp_header_map(schema)
+        if view.memo[name] and (fault := validate_mcp_param_headers(schema, arguments, headers)):
+            raise Refusal(fault.code, fault.message)
 
     async def _reuse_lists(
-        self, context: ServerRequestContext[None, Any], call_next: CallNext
+        self, ctx: ServerRequestContext[None, Any], call_next: CallNext
     ) -> HandlerResult:
         """Validating a long list costs far more than sending it, so each page is validated once."""
-        if context.method not in _LIST_METHODS:
-            return await call_next(context)
-        request = cast("Request", context.request)
+        if ctx.method not in _LIST_METHODS:
+            return await call_next(ctx)
+        request = cast("Request", ctx.request)
         validate_client_request(request.method, request.host.version, request.params)
         await self.gateway.refresh(request)
-        pages = self.gateway.view(request).pages
+        pages = self.gateway.view(request).memo
         key = request.method, request.host.version, request.params.get("cursor")
         if key not in pages:
-            pages[key] = cast("Message", await call_next(context))
-        return pages[key]
+            pages[key] = await call_next(ctx)
+        return cast("Message", pages[key])
 
     async def _list(self, request: Request) -> Message:
         kind, member = _LIST_METHODS[request.method]

@@ -194,5 +194,5 @@ class Transcript:
             return
         over = asyncio.Event()
         self._reply, self._let_go = reply, over.set
-        reply.watch(lambda: self._reply is reply and self.release())
+        reply.watch(lambda: self.release() if self._reply is reply else None)
         await over.wait()

@@ -67,7 +67,7 @@ class Session:
                 taker(message)
         elif message["method"] == "notifications/cancelled":
             target = (message.get("params") or {}).get("requestId")
-            if type(target) in (str, int) and (task := self.running.get(target)):
+            if isinstance(target, str | int) and (task := self.running.get(target)):
                 task.cancel()
 
     def hang_up(self) -> None:

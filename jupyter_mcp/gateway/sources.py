@@ -97,6 +97,7 @@ class AnnouncedKernels(Source):
 
     def close(self) -> None:
         self._polling.cancel()
+        self._accept = lambda _: False  # a last look may be under way
         for _, task in self._dials.values():
             task.cancel()
 
@@ -125,7 +126,8 @@ class AnnouncedKernels(Source):
 
     async def _poll(self) -> None:
         while True:
-            await self.look_around()
+            # In a task of its own, a fault is logged and does not end the polling.
+            await asyncio.wait([asyncio.create_task(self.look_around())])
             await asyncio.sleep(_POLL_SECONDS)
 
     def _read_stamp(self) -> int | None:

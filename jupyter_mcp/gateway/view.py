@@ -32,7 +32,7 @@ class View:
         labels: Each notebook in view, with its unique name.
         routes: By kind and public name, where a request could go. More than one is ambiguous.
         lists: By kind, the definitions to list. What awaits a restart is routed, but not listed.
-        pages: For the protocol to keep the lists' validated pages in.
+        memo: For the protocol to keep what it has derived from this snapshot.
     """
 
     def __init__(self, notebooks: list[Notebook], caller: Caller, only: str | None) -> None:
@@ -41,7 +41,7 @@ class View:
         self.labels = labels if only is None else {n: labels[n] for n in named(labels, only)}
         self.routes: dict[str, dict[str, list[Route]]] = {kind: {} for kind in KINDS}
         self.lists: dict[str, list[Message]] = {kind: [] for kind in KINDS}
-        self.pages: dict[Any, Message] = {}
+        self.memo: dict[Any, Any] = {}
         self._add_tools()
         self._add_named("prompts", list(self._usable("prompts")))
         for kind in ("resources", "templates"):

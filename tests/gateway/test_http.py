@@ -1,7 +1,10 @@
 """HTTP's own rules, which are the same on Jupyter Server and on a port."""
 
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 
 import httpx
 import pytest
@@ -11,12 +14,20 @@ from support.sites import GATED, HTTP_WAYS, Gate, Site
 from support.waiting import wait_for
 
 NOTEBOOK = f"""{GATED}
-from jupyter_mcp import Context, serve
+from jupyter_mcp import Context, serve, tool
 
 def seen(ctx: Context):
     return {{"address": ctx.address, "headers": dict(ctx.headers)}}
 
-server = serve(gated, seen, port=0)
+@tool(executor="thread")
+def beside(gate: str):
+    return gated(gate)
+
+def detached(gate: str, ctx: Context):
+    ctx.detach()
+    return gated(gate)
+
+server = serve(gated, seen, detached, port=0)
 """
 PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
 APP = "https://app.example"
@@ -155,21 +166,37 @@ def test_a_cancel_reaches_only_its_own_sessions_call(site, way, host, tmp_path):
         assert answer.result() is None
 
 
-def hang_up_on(host, gate):
-    call = host.message("tools/call", {"name": "gated", "arguments": {"gate": gate.name}})
-    with pytest.raises(httpx.ReadTimeout):
-        host.http.post(
-            host.url, json=call, headers=host.headers_for(call), timeout=httpx.Timeout(60, read=1)
-        )
+def hang_up_on(host, gate, tool="gated"):
+    call = host.message("tools/call", {"name": tool, "arguments": {"gate": gate.name}})
+    url = httpx.URL(host.url)
+    headers = {**host.http.headers, **host.headers_for(call), "Content-Type": "application/json"}
+    with closing(HTTPConnection(url.host, url.port)) as connection:
+        connection.request("POST", url.raw_path.decode(), json.dumps(call), headers)
+        gate.wait_until("started")
 
 
 def test_a_disconnect_cancels_from_2026_on_and_not_before(site, way, host, tmp_path):
-    gate = Gate(tmp_path)
-    hang_up_on(host, gate)
+    hang_up_on(host, gate := Gate(tmp_path), "beside")
+    hang_up_on(site.host(way, version=MODERN), other := Gate(tmp_path))
+    other.wait_until("ended")
     gate.open()
-    wait_for(lambda: site.notebook.value("list(server.log)[-1].outcome") == "ok")
-    hang_up_on(site.host(way, version=MODERN), Gate(tmp_path))
-    assert site.notebook.value("list(server.log)[-1].outcome") == "CANCELLED"
+    gate.wait_until("ended")
+    outcomes = "[record.outcome for record in server.log][-2:]"
+    wait_for(lambda: site.notebook.value(outcomes) == ["ok", "CANCELLED"])
+
+
+@pytest.mark.parametrize("ends_first", [True, False])
+def test_a_host_comes_back_for_the_answer_of_a_detached_call(site, host, tmp_path, ends_first):
+    gate = Gate(tmp_path)
+    call = host.message("tools/call", {"name": "detached", "arguments": {"gate": gate.name}})
+    [event_id] = re.findall("^id: (.*)$", post(host, call).text, re.MULTILINE)
+    if ends_first:
+        gate.open()
+        host.call("seen")
+    with host.http.stream("GET", host.url, headers={"Last-Event-ID": event_id}) as stream:
+        gate.open()
+        assert [text_of(event["result"]) for event in events(stream)] == ["through"]
+    assert host.http.get(host.url, headers={"Last-Event-ID": event_id}).status_code == 400
 
 
 def test_a_sessions_stream_says_that_the_tools_have_changed(site, way, host):

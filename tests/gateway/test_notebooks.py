@@ -134,7 +134,7 @@ def test_a_killed_kernel_fails_its_call_at_once_and_later_ones_name_the_cell(hos
     assert error_of(host.finish(call))["code"] == "KERNEL_DIED"
     error = error_of(host.call("gated", gate=gate.name))
     assert error["code"] == "NOT_SERVING"
-    assert error["details"] == {"notebook": "north", "cell": "%mcp serve gated --wait 2"}
+    assert error["details"] == {"notebook": "north", "cell": "%mcp serve gated"}
     wait_for(lambda: not discover(north.path.parent / "runtime" / "mcp"))
     north.restart()
     north.run("%mcp serve")
