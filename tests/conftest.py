@@ -21,7 +21,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     for name in list(os.environ):
-        if name.startswith(("JUPYTER_", "JPY_")):
+        if name.startswith(("JUPYTER_", "JPY_", "PYTHONDONTWRITEBYTECODE")):
             del os.environ[name]
 
 

@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from jupyter_mcp.link.wire import Message
 
 COMPLETE = "completion/complete"
-_LONGEST_URI = 2048  # matching a template can take the square of the length
 
 
 def admit(link: Link, request: Message) -> Call | None:
@@ -80,10 +79,10 @@ def _resource(server: Server, uri: str) -> tuple[Offer, dict[str, str]]:
     offers = server.offers
     if offer := offers.get(("resources", uri, False)) or offers.get(("resources", uri, True)):
         return offer, {}
-    for offer in offers.values() if len(uri) <= _LONGEST_URI else ():
+    for offer in offers.values():
         if offer.declared.kind == "templates" and (arguments := offer.match(uri)) is not None:
             return offer, arguments
-    raise Refusal(-32002, "Resource not found", {"uri": uri[:_LONGEST_URI]})
+    raise Refusal(-32002, "Resource not found", {"uri": uri})
 
 
 def _check_rights(server: Server, caller: Caller, offer: Offer) -> None:

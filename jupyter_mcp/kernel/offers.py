@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.functions import Signature, describe, tool_name
 from jupyter_mcp.link.catalog import Entry
+from jupyter_mcp.link.templates import PLACEHOLDER, match_template
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -20,8 +21,6 @@ if TYPE_CHECKING:
     from jupyter_mcp.access.rates import RateLimit
 
     Choices = Sequence[object] | Callable[[str], Iterable[object]]
-
-_PLACEHOLDER = r"\{(\+?)(\w+)\}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,13 +69,9 @@ class Offer:
 
     def match(self, uri: str) -> dict[str, str] | None:
         """The arguments that `uri` gives this resource or template, if it fits."""
-        parts = re.split(_PLACEHOLDER, self.declared.uri or "")
-        pattern = re.escape(parts[0])
-        for reserved, name, literal in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
-            pattern += f"(?P<{name}>{'.+' if reserved else '[^/?#]+'}){re.escape(literal)}"
-        if not (found := re.fullmatch(pattern, uri)):
+        if (found := match_template(self.declared.uri or "", uri)) is None:
             return None
-        arguments = {name: unquote(value) for name, value in found.groupdict().items()}
+        arguments = {name: unquote(value) for name, value in found.items()}
         # A function that joins a value to a folder must not be led out of it, on any system.
         paths = map(PureWindowsPath, arguments.values())
         return None if any(path.anchor or ".." in path.parts for path in paths) else arguments
@@ -150,8 +145,8 @@ def _particulars(signature: Signature, declared: Declaration) -> dict[str, Any]:
 
 
 def _check_uri(uri: str, signature: Signature) -> None:
-    names = [name for _, name in re.findall(_PLACEHOLDER, uri)]
-    if not re.fullmatch(r"[A-Za-z][\w+.-]*:[^{}\s]+", re.sub(_PLACEHOLDER, "x", uri)):
+    names = [name for _, name in re.findall(PLACEHOLDER, uri)]
+    if not re.fullmatch(r"[A-Za-z][\w+.-]*:[^{}\s]+", re.sub(PLACEHOLDER, "x", uri)):
         raise UsageError(
             f"{uri!r} cannot name a resource. Write a URI with a scheme and no spaces, such as "
             '"sales://summary", "sales://{region}" or "files:///{+path}".'

@@ -2,7 +2,7 @@
 
 import re
 
-_PLACEHOLDER = r"\{(\+?)(\w+)\}"
+PLACEHOLDER = r"\{(\+?)(\w+)\}"
 _LONGEST_URI = 2048  # matching can take the square of the length
 
 
@@ -10,7 +10,7 @@ def match_template(template: str, uri: str) -> dict[str, str] | None:
     """What `uri` has for each placeholder: one segment for `{name}`, several for `{+name}`."""
     if len(uri) > _LONGEST_URI:
         return None
-    parts = re.split(_PLACEHOLDER, template)
+    parts = re.split(PLACEHOLDER, template)
     pattern = re.escape(parts[0])
     for reserved, name, literal in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
         pattern += f"(?P<{name}>{'.+' if reserved else '[^/?#]+'}){re.escape(literal)}"
