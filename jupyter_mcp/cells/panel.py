@@ -96,7 +96,7 @@ class Panel:
     def approve(self, message: str, ctx: Context) -> bool | None:
         if not (peer := jupyter_peer(self._server)):
             return None
-        question = {"message": message, "caller": ctx.caller or "A host"}
+        question = {"message": message, "caller": ctx.caller or "anonymous"}
         answer: bool | None = ask(peer, "tab/approve", question, ctx)
         return answer
 

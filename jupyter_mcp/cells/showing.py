@@ -3,8 +3,8 @@
 from typing import Any
 
 from jupyter_mcp.cells.document import Cell, version
+from jupyter_mcp.results.blocks import text_block
 from jupyter_mcp.results.images import Picture, image_type
-from jupyter_mcp.results.layout import text_block
 from jupyter_mcp.results.markup import terminal_text
 from jupyter_mcp.results.rich import from_bundle
 

@@ -1,0 +1,114 @@
+"""JupyterLab and Notebook 7 in a real Chromium."""
+
+import json
+import os
+from contextlib import contextmanager
+
+from playwright.sync_api import expect, sync_playwright
+
+from support.programs import require
+from support.servers import JupyterServer
+
+expect.set_options(timeout=60_000)
+
+_APPS = {"jupyterlab": ("LabApp", "lab/tree"), "notebook": ("JupyterNotebookApp", "notebooks")}
+_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "docmanager-extension/plugin": {"autosave": False},
+}
+
+
+@contextmanager
+def chromium():
+    program = require("chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program, env=dict(os.environ))
+        yield browser
+        browser.close()
+
+
+def start_app(home, app="jupyterlab", **options):
+    """A Jupyter Server with that front end, which asks nothing of the network."""
+    for name, values in _SETTINGS.items():
+        path = home / f".jupyter/lab/user-settings/@jupyterlab/{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    name, route = _APPS[app]
+    arguments = (f"--{name}.expose_app_in_browser=True", "--LabApp.extension_manager=readonly")
+    jupyter = JupyterServer(home, *arguments, app=app, **options)
+    jupyter.route = route
+    return jupyter
+
+
+class Tab:
+    """A notebook, open in a browser tab. `panel` locates our side panel, if `ours` is installed."""
+
+    def __init__(self, browser, jupyter, path="analysis.ipynb", ours=True, **options):
+        self.page = browser.new_page(viewport={"width": 1280, "height": 860}, **options)
+        self.page.set_default_timeout(90_000)
+        self.panel = self.page.locator("#jupyter-mcp-panel")
+        route = "/jupyter-mcp/tab/" if ours else "/api/kernels/"
+        with self.page.expect_websocket(lambda socket: route in socket.url):
+            self.page.goto(f"{jupyter.url}{jupyter.route}/{path}?token={jupyter.token}")
+        self.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
+        )
+        self.page.evaluate("void (window.notebook = jupyterapp.shell.currentWidget)")
+        self.kernel_id = self.page.evaluate("notebook.sessionContext.session.kernel.id")
+
+    def command(self, name, **arguments):
+        script = "async ([name, args]) => void await jupyterapp.commands.execute(name, args)"
+        self.page.evaluate(script, [name, arguments])
+
+    def fill(self, **sources):
+        """Make these the cells, each with its keyword as id, and forget what could be undone."""
+        self.page.evaluate(
+            """cells => {
+                const shared = notebook.model.sharedModel;
+                notebook.content.mode = 'command';
+                shared.deleteCellRange(0, shared.cells.length);
+                shared.insertCells(0, cells.map(([id, source]) => ({ id, source, cell_type: 'code' })));
+                shared.clearUndoHistory();
+                notebook.content.activeCellIndex = 0;
+            }""",
+            list(map(list, sources.items())),
+        )
+
+    def run(self, **sources):
+        self.fill(**sources)
+        self.command("notebook:run-all-cells")
+
+    @property
+    def sources(self):
+        """`(id, source)` for each cell of the tab's model."""
+        script = "notebook.model.sharedModel.cells.map(cell => [cell.id, cell.source])"
+        return list(map(tuple, self.page.evaluate(script)))
+
+    def cell(self, index):
+        return self.page.locator(".jp-Notebook .jp-Cell").nth(index)
+
+    def editor(self, index):
+        return self.cell(index).locator(".cm-content")
+
+    def section(self, title, opened=True):
+        """Open a section of the panel, or close it."""
+        self.command("jupyter-mcp:show-panel")
+        heading = self.panel.locator(".lm-AccordionPanel-title", has_text=title)
+        if ("lm-mod-expanded" in heading.get_attribute("class")) != opened:
+            heading.click()
+
+    def row(self, group, name):
+        rows = self.panel.get_by_role("list", name=group, exact=True).locator("> li")
+        return rows.filter(has=self.page.get_by_text(name, exact=True)).first
+
+    def unfold(self, group, name):
+        row = self.row(group, name)
+        if (label := row.locator(".jp-mcp-label").first).get_attribute("aria-expanded") == "false":
+            label.click()
+        return row
+
+    def press(self, button):
+        self.page.get_by_role("button", name=button, exact=True).click()
+
+    def close(self):
+        self.page.context.close()
