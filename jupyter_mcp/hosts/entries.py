@@ -61,19 +61,14 @@ def entries_of(config: ConfigFile) -> dict[str, ServerEntry]:
     entries = {}
     for name, written in (config.servers | _private_servers(config.data)).items():
         try:
-            fields = _Fields.model_validate(written)
+            fields = _fields_of(written)
             if fields.enabled and not fields.disabled:
                 entries[name] = _resolve(fields, config.host, project)
-            continue
-        except ValidationError as error:
-            first = error.errors()[0]
-            problem = f"{'.'.join(map(str, first['loc'])) or 'its entry'} is of the wrong type."
         except UsageError as error:
-            problem = str(error)
-        entries[name] = ServerEntry(
-            is_ours=our_arguments(written) is not None,
-            problem=f"{name!r} in {config.path} cannot be used: {problem}",
-        )
+            entries[name] = ServerEntry(
+                is_ours=our_arguments(written) is not None,
+                problem=f"{name!r} in {config.path} cannot be used: {error}",
+            )
     return entries
 
 
@@ -103,6 +98,14 @@ class _Fields(BaseModel):
     bearer_token_env_var: str | None = None
     enabled: bool = True
     disabled: bool = False
+
+
+def _fields_of(written: Any) -> _Fields:
+    try:
+        return _Fields.model_validate(written)
+    except ValidationError as error:  # its own text would show the value, which may be a secret
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise UsageError(f"{place or 'its entry'} is of the wrong type.") from None
 
 
 def _resolve(fields: _Fields, host: Host, project: Path | None) -> ServerEntry:
@@ -166,11 +169,12 @@ def _read_env_file(path: Path) -> dict[str, str | None]:
 
 def _private_servers(data: dict[str, Any]) -> dict[str, Any]:
     """What `claude mcp add` keeps in the user's config for this folder, or the nearest above."""
-    projects = data.get("projects")
-    for folder in (Path.cwd(), *Path.cwd().parents) if isinstance(projects, dict) else ():
-        match data["projects"].get(folder.as_posix()):
-            case {"mcpServers": dict(servers)} if servers:
-                return servers
+    match data:
+        case {"projects": dict(projects)}:
+            for folder in (Path.cwd(), *Path.cwd().parents):
+                match projects.get(folder.as_posix()):
+                    case {"mcpServers": dict(servers)} if servers:
+                        return servers
     return {}
 
 
