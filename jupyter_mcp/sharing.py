@@ -104,9 +104,10 @@ class Sharing:
 
     def undo(self, change_id: str | None = None) -> dict[str, Any]:
         """Take back the latest change, unless that would discard later work."""
-        standing = (entry["change_id"] for entry in self.history() if "undone_at" not in entry)
-        if (change_id := change_id or next(standing, None)) is None:
-            raise UsageError("There is no change to undo.")
+        if change_id is None:
+            if (latest := self.data.latest_change()) is None:
+                raise UsageError("There is no change to undo.")
+            change_id = str(latest["change_id"])
         with _for_the_user():
             receipt = self.data.workspace_of(change_id).undo(change_id, USER)
         self.server.refresh()

@@ -19,7 +19,7 @@ from pydantic import TypeAdapter
 
 from jupyter_mcp.data.changes.outcome import Outcome
 from jupyter_mcp.data.changes.store import Record, Store
-from jupyter_mcp.data.engine import NO_EXTRAS, Engine, Session
+from jupyter_mcp.data.engine import NO_EXTRAS, OBJECTS_AS_TEXT, Engine, Session
 from jupyter_mcp.data.frames.frame import Frame
 from jupyter_mcp.data.names import find, literal, quote
 from jupyter_mcp.data.sources import stream_table
@@ -103,6 +103,7 @@ class Durable(Store[Version]):
                 "microseconds first."
             )
         with self._file.cursor() as cursor:
+            cursor.execute(OBJECTS_AS_TEXT)
             frame.attach(cursor, "incoming")
             return _keep_incoming(cursor)
 

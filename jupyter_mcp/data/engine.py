@@ -3,7 +3,6 @@
 import re
 import threading
 from collections.abc import Callable
-from functools import cache
 from typing import TypeVar
 
 import duckdb
@@ -20,6 +19,8 @@ NO_EXTRAS: dict[str, str | bool | int | float | list[str]] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,  # or SQL could name any variable
 }
+# Until a frame asks for more, DuckDB reads each pandas column of objects as text.
+OBJECTS_AS_TEXT = "SET pandas_analyze_sample = 0"
 
 
 class Engine:
@@ -33,8 +34,7 @@ class Engine:
     @property
     def memory(self) -> int:
         """The bytes that one request may use."""
-        megabytes = self.limits.max_memory_mb
-        return megabytes * MIB if megabytes else _share_of_memory()
+        return self.limits.max_memory_mb * MIB
 
     def run(self, work: Callable[["Session"], T]) -> T:
         """Run `work` under the limits of time and memory. DuckDB's errors become `ToolError`s."""
@@ -96,18 +96,20 @@ class Session:
 
     def host(self, work: Callable[["Session"], T]) -> T:
         try:
+            self.cursor.execute(OBJECTS_AS_TEXT)
             return work(self)
         finally:
             with self._guard:
                 while self._cursors:
                     self._cursors.pop().close()
-            self._database.execute("DETACH DATABASE IF EXISTS scratch; RESET pandas_analyze_sample")
+            self._database.execute("DETACH DATABASE IF EXISTS scratch")
 
 
 def _locked_database(memory: int) -> Cursor:
     # With a temporary folder, COPY could still write there.
     database = duckdb.connect(config=NO_EXTRAS | {"temp_directory": ""})
     database.execute(f"""
+        SET allow_persistent_secrets = false;
         SET enable_external_access = false;
         SET memory_limit = '{memory}B';
         SET GLOBAL TimeZone = 'UTC';
@@ -115,11 +117,3 @@ def _locked_database(memory: int) -> Cursor:
         SET lock_configuration = true;
     """)
     return database
-
-
-@cache
-def _share_of_memory() -> int:
-    """A quarter of the memory. DuckDB's default is 80% of it, and allows for a container's cap."""
-    with duckdb.connect(config=NO_EXTRAS) as database:
-        default = "SELECT parse_formatted_bytes(current_setting('memory_limit'))"
-        return int(database.execute(default).fetchall()[0][0] / 0.8 / 4)

@@ -1,6 +1,7 @@
 """The limits of a data request, declared once for `share()`, `%mcp share` and the docs."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from jupyter_mcp.errors import ToolError, UsageError
@@ -8,8 +9,19 @@ from jupyter_mcp.errors import ToolError, UsageError
 MIB = 2**20
 
 
+@cache
+def _quarter_of_memory() -> int:
+    """In MiB. DuckDB's default limit is 80% of the memory, and allows for a container's cap."""
+    import duckdb
+
+    with duckdb.connect() as database:
+        default = "SELECT parse_formatted_bytes(current_setting('memory_limit'))"
+        return int(database.execute(default).fetchall()[0][0] / 0.8 / 4 / MIB)
+
+
 def _limit(default: float | None, counts: str) -> Any:
-    return field(default=default, metadata={"help": counts})
+    """With no default, it is a share of the memory."""
+    return field(default_factory=lambda: default or _quarter_of_memory(), metadata={"help": counts})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,17 +39,15 @@ class Limits:
     max_import_columns: int = _limit(256, "columns in an import")
     max_import_cells: int = _limit(1_000_000, "cells in an import")
     max_seconds: float = _limit(30, "seconds of work for one request")
-    max_memory_mb: int | None = _limit(None, "MiB of memory for one request")
+    max_memory_mb: int = _limit(None, "MiB of memory for one request")
     max_idle_seconds: float = _limit(60, "idle seconds in a host's transaction")
     max_plans: int = _limit(16, "plans that wait to be applied")
     max_recovery_points: int = _limit(16, "changes that can be undone")
-    max_recovery_mb: int = _limit(2048, "MiB in plans and recovery points")
+    max_recovery_mb: int = _limit(None, "MiB kept in plans, and as many in recovery points")
     max_history: int = _limit(200, "changes in the ledger")
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is None and name == "max_memory_mb":
-                continue
             whole = not name.endswith("seconds")
             if not isinstance(value, int if whole else int | float) or not value > 0:
                 kind = "a whole number" if whole else "a number"

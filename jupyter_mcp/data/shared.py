@@ -51,13 +51,14 @@ class SharedData:
         stores = {name: workspace.store for name, workspace in self.workspaces().items()}
         return {**stores, **self.connections()} | stores
 
-    def _name(self, database: str | None) -> str:
+    def named(self, database: str | None) -> str:
+        """The name of the database that a host means."""
         only_durable = self.durable and not self.variables.shared
         return database or (WORKSPACE if only_durable else VARIABLES)
 
     def database(self, name: str | None) -> Database:
         databases = self.databases()
-        if (found := databases.get(self._name(name))) is None:
+        if (found := databases.get(self.named(name))) is None:
             choices = ", ".join(databases)
             raise ToolError(f"There is no database {name}. There are: {choices}.", "NOT_FOUND")
         return found
@@ -69,7 +70,7 @@ class SharedData:
                 "execute changes it, if the notebook's user has given --allow-exec.",
                 "READ_ONLY",
             )
-        return self.workspaces()[self._name(name)]
+        return self.workspaces()[self.named(name)]
 
     def workspace_of(self, key: str) -> Workspace[Any]:
         """The workspace that has the plan or change with this id."""
@@ -87,6 +88,11 @@ class SharedData:
         """The ledgers as one, newest first."""
         entries = (entry for each in self.workspaces().values() for entry in each.history())
         return sorted(entries, key=lambda entry: entry["time"], reverse=True)
+
+    def latest_change(self, database: str | None = None) -> dict[str, Any] | None:
+        """The newest entry that has not been undone, in one database or in any."""
+        standing = (entry for entry in self.history() if "undone_at" not in entry)
+        return next((entry for entry in standing if database in (None, entry["database"])), None)
 
     def describe_variables(self) -> list[dict[str, Any]]:
         return [

@@ -136,18 +136,17 @@ class DataTools:
         """Run one read-only SQL statement on the shared tables. The dialect is DuckDB's, or
         SQLite's on an SQLite connection. Aggregate in SQL rather than fetch many rows.
         """
-        self.data.engine.limits.check("max_query_rows", max_rows, "Use LIMIT and OFFSET.")
-        return self.data.database(database).select(sql, Bounds(max_rows, self._room)).to_json()
+        bounds = Bounds(min(max_rows, self.data.engine.limits.max_query_rows), self._room)
+        return self.data.database(database).select(sql, bounds).to_json()
 
     def workspace_inspect(self, database: Where = None) -> Report:
-        """The tables that plans can change, with row counts, and the latest change."""
-        workspace = self.data.workspace(database)
-        standing = (entry for entry in workspace.history() if "undone_at" not in entry)
+        """The tables of one database, with row counts, and its latest change."""
+        name = self.data.named(database)
+        counts = self.data.database(name).row_counts()
         return {
-            "database": workspace.name,
-            "tables": [{"name": n, "rows": r} for n, r in workspace.store.row_counts().items()],
-            "latest_change": next(standing, None),
-            "can_apply": self._server.options.allow_writes,
+            "database": name,
+            "tables": [{"name": table, "rows": rows} for table, rows in counts.items()],
+            "latest_change": self.data.latest_change(name),
         }
 
     def workspace_export(

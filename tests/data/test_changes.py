@@ -8,7 +8,6 @@ import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
-from jupyter_mcp.data.durable import Durable
 from support.data import LIBRARIES, Notebook, refused
 
 STOCK = {"id": [1, 2, 3], "item": ["nut", "bolt", None], "qty": [15, 20, 30]}
@@ -18,12 +17,12 @@ STOCK = {"id": [1, 2, 3], "item": ["nut", "bolt", None], "qty": [15, 20, 30]}
 def book(request, tmp_path):
     """The same plans must do the same to each kind of table."""
     if request.param in LIBRARIES:
-        return Notebook(stock=LIBRARIES[request.param](STOCK))
-    book = Notebook()
-    book.data.durable = Durable(book.data.engine, tmp_path / "w.duckdb", init=True)
-    request.addfinalizer(book.data.durable.close)
-    book.load("id,item,qty\n1,nut,15\n2,bolt,20\n3,,30", table="stock")
-    return book
+        book = Notebook(stock=LIBRARIES[request.param](STOCK))
+    else:
+        book = Notebook().open(tmp_path / "w.duckdb")
+        book.load("id,item,qty\n1,nut,15\n2,bolt,20\n3,,30", table="stock")
+    yield book
+    book.data.remove("workspace")
 
 
 def test_a_preview_reports_and_changes_nothing(book):
@@ -155,6 +154,8 @@ def test_retries_give_the_first_receipt_until_the_table_moves_on(book):
         "UPDATE t SET small = 16777217",
         "UPDATE t SET real = 9007199254740993",
         "UPDATE t SET flag = 2",
+        "UPDATE t SET price = 100",
+        "UPDATE t SET day = 'infinity'",
         "UPDATE t SET price = price / 3",
         "UPDATE t SET day = '2020-01-01 10:00'",
         "UPDATE t SET moment = '2020-01-01 10:00:00.5'",
@@ -247,6 +248,13 @@ def test_the_gaps_of_a_delete_do_not_make_the_index_a_column():
     book.change("INSERT INTO t VALUES (5)")
     assert book.rows("FROM t") == [[2], [4], [5]]
     assert list(book.names["t"].index) == [1, 3, 4]
+
+
+def test_rows_that_are_added_to_a_filtered_frame_are_numbered_on():
+    book = Notebook(t=pd.DataFrame({"x": [1, 2]}, index=[7, 3]))
+    receipt = book.change("INSERT INTO t (x) VALUES (5)")
+    assert_frame_equal(book.names["t"], pd.DataFrame({"x": [1, 2, 5]}, index=[7, 3, 8]))
+    assert "from 8" in receipt["tables"][0]["notes"][0]
 
 
 def test_a_series_stays_a_series():
@@ -370,6 +378,7 @@ def test_the_oldest_recovery_points_make_room_by_size():
     book = Notebook({"max_recovery_mb": 4}, t=pd.DataFrame({"x": np.arange(100_000)}))
     for row in range(3):
         book.change(f"UPDATE t SET x = -1 WHERE x = {row}")
+        book.preview("DELETE FROM t WHERE x = 9")  # which must not cost a recovery point
     assert [entry["undoable"] for entry in book.data.history()] == [True, True, False]
 
 

@@ -23,12 +23,7 @@ def path(tmp_path):
 def reopen(path):
     book = Notebook()
 
-    def reopen():
-        book.data.remove("workspace")
-        book.data.durable = Durable(book.data.engine, path, init=True)
-        return book
-
-    yield reopen
+    yield lambda: book.open(path)
     book.data.remove("workspace")
 
 

@@ -10,7 +10,6 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from jupyter_mcp.data.durable import Durable
 from jupyter_mcp.data.rows import Bounds
 from support.data import LIBRARIES, Notebook, refused
 
@@ -118,6 +117,10 @@ def test_indexes_and_odd_labels_become_columns(frame, names, row):
         (pd.Series([1] * 5000 + ["x"], dtype=object), "x"),
         (pd.Series(["x"] * 5000 + [2.5], dtype=object), "2.5"),
         (pd.Series([None] * 5000 + [True], dtype=object), True),
+        (pd.Series([None, "x"] + [1] * 5000, dtype=object), "1"),
+        (pd.Series([0.5, 2**60 + 1], dtype=object), str(2**60 + 1)),
+        (pd.Series([dt.datetime.now(dt.UTC), dt.datetime(2020, 1, 1)]), "2020-01-01 00:00:00"),
+        (pl.Series([[], [None]]), [None]),
         (pd.Series([True, 2], dtype=object), "2"),
         (pd.Series([[1]] * 5000 + [[2.5]]), [2.5]),
         (pd.Series([[1], ["a"], [True]]), "[True]"),
@@ -187,17 +190,15 @@ def place(request, tmp_path):
     if request.param in LIBRARIES:
         book, database = Notebook(t=LIBRARIES[request.param]({"x": [1]})), None
     elif request.param == "workspace":
-        book, database = Notebook(), "workspace"
-        book.data.durable = Durable(book.data.engine, tmp_path / "w.duckdb", init=True)
-        request.addfinalizer(book.data.durable.close)
+        book, database = Notebook().open(tmp_path / "w.duckdb"), "workspace"
         book.change("CREATE TABLE t AS SELECT 1 AS x")
     else:
         connection = (sqlite3 if request.param == "sqlite" else duckdb).connect(tmp_path / "db")
-        request.addfinalizer(connection.close)
         connection.execute("CREATE TABLE t AS SELECT 1 AS x")
         book, database = Notebook(db=connection), "db"
     book.names["private"] = private
-    return book, database
+    yield book, database
+    book.data.remove("workspace")
 
 
 def test_sql_reaches_nothing_but_the_shared_tables(place, tmp_path):
@@ -220,26 +221,17 @@ def test_sql_reaches_nothing_but_the_shared_tables(place, tmp_path):
         "SET enable_external_access = true",
         "PRAGMA enable_profiling",
         "PRAGMA query_only = false",
-        "SELECT 1; DELETE FROM t",
-        "SELECT 1; SELECT 2",
         "WITH gone AS (DELETE FROM t RETURNING x) SELECT * FROM gone",
-        "UPDATE t SET x = 2",
         "CREATE TEMP TABLE more AS SELECT 1",
         "SELECT * FROM private",
         "SELECT * FROM query_table('private')",
     ]
-    for sql in attempts:
+    for sql in attempts if database != "db" else ():
+        with refused("UNSUPPORTED_SQL|FORBIDDEN|NOT_FOUND|SQL_ERROR"):
+            book.preview(f"DELETE FROM t; {sql}")
+    for sql in [*attempts, "SELECT 1; DELETE FROM t", "SELECT 1; SELECT 2", "UPDATE t SET x = 2"]:
         with refused("READ_ONLY|FORBIDDEN|NOT_FOUND|SQL_ERROR"):
             book.rows(sql, database)
-        if database != "db":
-            with refused("UNSUPPORTED_SQL|FORBIDDEN|NOT_FOUND|SQL_ERROR"):
-                book.preview(
-                    sql
-                    if "DELETE FROM t" in sql and "WITH" in sql
-                    else f"CREATE TABLE u AS {sql}"
-                    if sql.startswith("SELECT *")
-                    else f"{sql}; SET threads = 1"
-                )
     assert book.rows("SELECT x FROM t", database) == [[1]]
     assert [path.name for path in folder.iterdir()] == ["in.csv"]
 

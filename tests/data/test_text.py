@@ -84,7 +84,8 @@ def test_an_ambiguous_value_stays_text_until_it_is_settled(cells, words, reading
 @pytest.mark.parametrize(
     "cells",
     [["1", "+33123"], ["9223372036854775808"], ["0.5", "9007199254740993"], ["1e999"], ["NA", "no"],
-     ["0.12345678901234567890123"], ["2024-02-30"], ["2024-01-01 10:00", "2024-01-01 10:00Z"], ["٣"]],
+     ["0.12345678901234567890123"], ["2024-02-30"], ["2024-01-01 10:00", "2024-01-01 10:00Z"],
+     ["٣"]],
 )  # fmt: skip
 def test_what_a_type_would_alter_stays_text(cells):
     assert typed(cells, Reading(), from_json=False)[:2] == ("VARCHAR", cells)
@@ -130,6 +131,12 @@ def test_an_import_past_a_limit_is_refused(limit):
     for form, content in [("csv", CLEAN), ("json", '[{"a": 1, "b": 2}, {}]')]:
         with refused("LIMIT_EXCEEDED", f"--max-import-{limit}"):
             Notebook({f"max_import_{limit}": 1}).load(content, form)
+
+
+def test_a_row_of_totals_is_kept_and_pointed_out():
+    answer, report = loaded("item,n\nnut,1\nTotal,1\n")
+    assert len(answer.rows) == 2
+    assert "total" in report["notes"][0]
 
 
 def test_a_retried_import_changes_nothing_more():

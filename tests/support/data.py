@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from jupyter_mcp import ToolError
+from jupyter_mcp.data.durable import Durable
 from jupyter_mcp.data.engine import Engine
 from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.data.rows import Bounds
@@ -29,6 +30,12 @@ class Notebook:
         self.data.engine = self.data.variables.engine = _ENGINE
         _ENGINE.limits = Limits(**limits or {})
         self.data.variables.share(*variables)
+
+    def open(self, path):
+        """Open a durable workspace, or open it again."""
+        self.data.remove("workspace")
+        self.data.durable = Durable(_ENGINE, path, init=True)
+        return self
 
     @property
     def workspace(self):

@@ -116,12 +116,13 @@ class Draft:
 
         DuckDB sets a list by deleting its row and adding it again, under another `rowid`.
         """
-        noted = f"FROM {self.table} WHERE {_ROW} {where}"
+        most = self.limits.max_changed_rows
+        noted = f"SELECT rowid, {_ROW} FROM {self.table} WHERE {_ROW} {where} LIMIT {most + 1}"
         self.cursor.execute(f"ALTER TABLE {self.table} ADD COLUMN {_ROW} BIGINT")
         try:
             self.cursor.execute(sql)
-            self.limits.check("max_changed_rows", self._run(f"SELECT count(*) {noted}"), NARROW_IT)
-            rows = self.cursor.execute(f"SELECT rowid, {_ROW} {noted}").fetchall()
+            rows = self.cursor.execute(noted).fetchall()
+            self.limits.check("max_changed_rows", len(rows), NARROW_IT)
         finally:
             self.cursor.execute(f"ALTER TABLE {self.table} DROP COLUMN {_ROW}")
         positions = {now: self.moved.pop(was, was) for now, was in rows}
@@ -185,7 +186,8 @@ class Draft:
             moved=self.moved,
         )
         # Patching by wrong positions would mix up the user's rows, so they are counted once more.
-        if len(self.cursor.sql(outcome.select("1", f"rowid >= {original.rows}"))) != outcome.added:
+        added = outcome.select("1", f"rowid >= {original.rows}")
+        if self._run(f"SELECT count(*) FROM ({added})") != outcome.added:
             raise unsupported(f"The rows of {self.name} could not be followed through this SQL.")
         return outcome
 

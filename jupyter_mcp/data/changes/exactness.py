@@ -24,7 +24,8 @@ def is_rounded(value: str, kind: DuckDBPyType) -> str | None:
     if wide == str(kind):
         return None
     # As binary numbers 0.1 in a FLOAT differs from 0.1, and as text true differs from 1.
-    in_binary = f"TRY_CAST({value} AS {wide}) <> TRY_CAST({stored} AS {wide})"
+    meant = f"TRY_CAST({value} AS {wide})"
+    in_binary = f"{meant} IS NOT NULL AND {meant} IS DISTINCT FROM TRY_CAST({stored} AS {wide})"
     in_text = f"TRY_CAST({value}::VARCHAR AS {wide}) <> TRY_CAST({stored}::VARCHAR AS {wide})"
     return f"({in_binary} AND coalesce({in_text}, true))"
 

@@ -55,7 +55,8 @@ class Outcome:
     def of_new_table(cls, cursor: Cursor, table: str, name: str = "") -> Self:
         relation = cursor.sql(f"FROM {table}")
         columns = list(map(Column, relation.columns, map(str, relation.types)))
-        return cls(cursor, name, table, columns, len(relation))
+        [(rows,)] = cursor.execute(f"SELECT count(*) FROM {table}").fetchall()
+        return cls(cursor, name, table, columns, rows)
 
     @property
     def added(self) -> int:
@@ -71,7 +72,7 @@ class Outcome:
 
     def fresh(self, column: Column) -> Relation:
         """The values of `column` that the original does not have, in the order of their rows."""
-        where = f"{among(column.changed)} OR rowid >= {self.original_rows}"
+        where = among(column.changed) + (f" OR rowid >= {self.original_rows}" if self.added else "")
         return self.cursor.sql(self.select(quote(column.name), "" if column.whole else where))
 
     def runs(self, changed: Sequence[int] = ()) -> list[tuple[int, int]]:
@@ -104,10 +105,8 @@ def scratch(name: str) -> str:
 
 
 def among(rows: Sequence[int]) -> str:
-    """SQL for being one of `rows`, which are in order."""
-    if not rows:
-        return "false"
-    return f"(rowid BETWEEN {rows[0]} AND {rows[-1]} AND rowid IN (SELECT {_each(rows)}))"
+    """SQL for being one of `rows`."""
+    return f"rowid IN (SELECT {_each(rows)})" if rows else "false"
 
 
 def ordered_select(table: str, moved: Mapping[int, int], columns: str, where: str) -> str:

@@ -253,22 +253,21 @@ class Workspace(Generic[V]):
         self._commit(Record(plans, tuple(changes)))
 
     def _commit(self, record: Record[V], tables: Mapping[str, V | None] = {}) -> None:
-        """Commit, after making room: old plans go first, and then old recovery points."""
+        """Commit, without the oldest of what is past a limit.
+
+        Plans have a budget of their own, so that previews cannot push out a recovery point.
+        """
         limits = self.store.engine.limits
         plans, changes = record.plans[-limits.max_plans :], [*record.changes[-limits.max_history :]]
+        while len(plans) > 1 and _megabytes(Record(plans)) > limits.max_recovery_mb:
+            plans = plans[1:]
         points = [place for place, change in enumerate(changes) if change.plan]
-        spare_plans = 0 if tables else 1  # the newest plan is the one that is being stored
-        while True:
-            record = Record(plans, tuple(changes))
-            too_big = _megabytes(record) > limits.max_recovery_mb
-            if too_big and len(plans) > spare_plans:
-                plans = plans[1:]
-            elif len(points) > (1 if too_big else limits.max_recovery_points):
-                oldest = points.pop(0)
-                changes[oldest] = replace(changes[oldest], plan=None)
-            else:
-                break
-        self.store.commit(record, tables)
+        while len(points) > limits.max_recovery_points or (
+            len(points) > 1 and _megabytes(Record((), tuple(changes))) > limits.max_recovery_mb
+        ):
+            oldest = points.pop(0)
+            changes[oldest] = replace(changes[oldest], plan=None)
+        self.store.commit(Record(plans, tuple(changes)), tables)
 
 
 def _stale(message: str) -> ToolError:

@@ -22,7 +22,10 @@ _TABLE_TYPES = {
 
 
 class Frame(ABC):
-    """A table or series of the user's, which is `value`. No method changes it."""
+    """A table or series of the user's, which is `value`. No method changes it.
+
+    One that wraps a live variable lasts for one request, so what it works out can be cached.
+    """
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -60,9 +63,9 @@ class Frame(ABC):
     def create(cls, outcome: Outcome) -> Self:
         """A frame of a new table."""
 
+    @abstractmethod
     def finer_than_sql(self) -> list[str]:
-        """The columns of which SQL sees only a rounded form."""
-        return []
+        """The columns that have nanoseconds which SQL does not see."""
 
     def continues(self, other: "Frame") -> None:  # noqa: B027 (only pandas has an index)
         """Learn from the frame that a change gave this variable, if this is still that one."""
@@ -98,12 +101,18 @@ def values_type(values: Any) -> str:
 
 
 def fresh_values(outcome: Outcome, column: Column) -> Relation:
-    """A sum of integers is a HUGEINT, which no library has: it is an int64 wherever it fits."""
-    relation = outcome.fresh(column)
-    if column.type == "HUGEINT":
-        name = quote(column.name)
-        if not relation.filter(f"abs({name}) >= {2**63}").limit(1).fetchall():
-            return relation.project(f"{name}::BIGINT AS {name}")
+    """The new values of a column, in a type that frames have."""
+    relation, name = outcome.fresh(column), quote(column.name)
+
+    def has(condition: str) -> bool:
+        return bool(relation.filter(condition).limit(1).fetchall())
+
+    # A sum of integers is a HUGEINT, which no library has.
+    if column.type == "HUGEINT" and not has(f"{name} NOT BETWEEN {-(2**63)} AND {2**63 - 1}"):
+        return relation.project(f"{name}::BIGINT AS {name}")
+    is_moment = relation.types[0].id.startswith(("date", "timestamp"))
+    if is_moment and has(f"NOT regexp_matches({name}::VARCHAR, '^[0-9]{{4}}-[^B]*$')"):
+        raise cannot_hold(column.name, column.type, "Python's years go from 1 to 9999.")
     return relation
 
 

@@ -1,5 +1,6 @@
 """One pandas column: on its way into SQL, on its way back, and beside its former self."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from jupyter_mcp.data.changes.outcome import Column, Outcome
 from jupyter_mcp.data.frames.frame import cannot_hold, fresh_values
 
 _NULLABLE = {"integer": "Int64", "floating": "Float64", "boolean": "boolean"}
-_UNIFORM = ("bytes", "date", "datetime", "decimal", "time", "timedelta", "empty")
+_UNIFORM = ("bytes", "date", "decimal", "time", "timedelta", "empty")
 _DEEPEST = 16
 _NATIVE_IN_PANDAS = ("BOOLEAN", "FLOAT", "DOUBLE", "VARCHAR", "INTERVAL")
 
@@ -46,14 +47,10 @@ def _readable_objects(series: Any) -> Any:
     if starts_with_text(series):
         return series  # DuckDB writes any other value among strings as text too
     kind = infer_dtype(series.dropna())
-    if kind in _NULLABLE or kind == "mixed-integer-float":
-        try:
-            return series.astype(_NULLABLE.get(kind, "Float64"))
-        except (OverflowError, TypeError):
-            return series
-    if kind in _UNIFORM:
-        return series
-    return series if _are_alike(list(series.dropna())) else as_text(series)
+    if kind in _NULLABLE:
+        with suppress(OverflowError, TypeError):  # integers past 64 bits
+            return series.astype(_NULLABLE[kind])
+    return series if kind in _UNIFORM or _are_alike(list(series.dropna())) else as_text(series)
 
 
 def _are_alike(values: list[Any], depth: int = 0) -> bool:
@@ -69,12 +66,18 @@ def _are_alike(values: list[Any], depth: int = 0) -> bool:
         return all(list(value) == keys for value in values) and all(
             _are_alike([value[key] for value in values], depth + 1) for key in keys
         )
-    return kinds == {int, float} or (len(kinds) == 1 and infer_dtype(values) != "mixed")
+    kind = infer_dtype(values, skipna=False)
+    if kind == "datetime":
+        return len({value.tzinfo is None for value in values}) == 1
+    if kind == "mixed-integer-float":
+        return all(isinstance(value, float) or abs(value) <= 2**53 for value in values)
+    return not kind.startswith(("mixed", "unknown", "period", "interval", "complex"))
 
 
 def starts_with_text(series: Any) -> bool:
-    """Whether the values from which DuckDB guesses the type of a column make it text."""
-    return len(series) > 0 and isinstance(series.iloc[0], str)
+    """Such a column is text, whatever follows, so nobody need look at the rest."""
+    first = series.iloc[:100].dropna()
+    return len(first) > 0 and isinstance(first.iloc[0], str)
 
 
 def as_text(series: Any) -> Any:
@@ -85,6 +88,8 @@ def as_text(series: Any) -> Any:
 def fresh_series(outcome: Outcome, column: Column) -> Any:
     relation = fresh_values(outcome, column)
     kind = str(relation.types[0])
+    if kind == "TIMESTAMPTZ_NS":  # which `df()` gives without its zone
+        return relation.df().iloc[:, 0].dt.tz_localize("UTC")
     integer = kind.removeprefix("U") in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
     if (
         integer
@@ -106,13 +111,17 @@ def patched_series(old: Any, outcome: Outcome, column: Column) -> Any:
             return pd.Series(pd.arrays.ArrowExtensionArray(values))
         fresh = fresh_series(outcome, column)
         old = _with_room(old, fresh, column.name, outcome.notes)
-        return spliced(old, _fitted(fresh, old.dtype, column.name), outcome.runs(column.changed))
+        return _spliced(old, _fitted(fresh, old.dtype, column.name), outcome, column)
     return as_series(old.array.take(positions(outcome.runs()))) if outcome.removed else old
 
 
-def spliced(old: Any, fresh: Any, runs: list[tuple[int, int]]) -> Any:
+def _spliced(old: Any, fresh: Any, outcome: Outcome, column: Column) -> Any:
+    if isinstance(old.dtype, np.dtype) and not (outcome.added or outcome.removed):
+        values = old.to_numpy(copy=True)  # the usual change, in a third of the time
+        values[column.changed] = fresh.to_numpy()
+        return as_series(values)
     pool = type(old.array)._concat_same_type([old.array, fresh.array])  # part of the extension API
-    return as_series(pool.take(positions(runs)))
+    return as_series(pool.take(positions(outcome.runs(column.changed))))
 
 
 def positions(runs: list[tuple[int, int]]) -> Any:

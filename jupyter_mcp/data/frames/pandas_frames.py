@@ -1,5 +1,6 @@
 """pandas frames and series. To SQL, the levels of an index that says something are columns."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import duckdb
@@ -50,7 +51,7 @@ class PandasFrame(Frame):
             else self.value.columns
         )
 
-    @property
+    @cached_property
     def _series(self) -> list[Any]:
         series = [self.value] if self._is_series else [each for _, each in self.value.items()]
         return list(map(as_series, series))
@@ -64,9 +65,10 @@ class PandasFrame(Frame):
             else [as_series(index.get_level_values(n)) for n in range(index.nlevels)]
         )
 
-    @property
+    @cached_property
     def size(self) -> int:
-        return int(np.sum(self.value.memory_usage(deep=False)))
+        index = 0 if self.numbered else self.rows * 8 * self.value.index.nlevels
+        return index + sum(int(series.nbytes) for series in self._series)
 
     def copy(self) -> Self:
         return type(self)(self.value.copy(deep=True), self.numbered)
@@ -95,8 +97,8 @@ class PandasFrame(Frame):
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
         columns = {key: readable(series) for key, series in columns.items()}
         objects = [key for key, series in columns.items() if series.dtype == np.dtype(object)]
-        if any(not starts_with_text(columns[key]) for key in objects):
-            # Typed from the usual sample, a late 2.5 in a list of integers would become 2.
+        if not all(starts_with_text(columns[key]) for key in objects):
+            # Typed from a sample, a late 2.5 in a list of integers would become 2.
             cursor.execute(f"SET pandas_analyze_sample = {2**62}")
         try:
             cursor.register(name, pd.DataFrame(columns, copy=False))
@@ -128,7 +130,7 @@ class PandasFrame(Frame):
         levels = [c for c in outcome.columns if c.source is not None and c.source < depth]
         others = outcome.columns[len(levels) :]
         rewritten = outcome.added or any(column.whole or column.changed for column in levels)
-        if depth and (rewritten or len(levels) < depth):
+        if depth and (rewritten or len(levels) < depth) and not self._numbers_on(outcome, levels):
             index = _index_of(list(map(rebuilt, levels)), outcome.rows)
         else:
             index = self._kept_index(outcome)
@@ -144,6 +146,16 @@ class PandasFrame(Frame):
         value = self._assembled(list(map(rebuilt, others)), self._relabelled(places), outcome)
         value.index = index
         return type(self)(value, self.numbered or not levels)
+
+    def _numbers_on(self, outcome: Outcome, levels: list[Column]) -> bool:
+        """Whether new rows came without a value for the numbers that a filter has left behind."""
+        index = self.value.index
+        if index.name is not None or index.dtype.kind != "i" or not (levels and outcome.added):
+            return False
+        if levels[0].whole or levels[0].changed or fresh_series(outcome, levels[0]).notna().any():
+            return False
+        outcome.notes.append(f"The new rows are numbered on from {index.max() + 1} in the index.")
+        return True
 
     def _kept_index(self, outcome: Outcome) -> Any:
         index = self.value.index

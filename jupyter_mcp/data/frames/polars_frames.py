@@ -30,9 +30,16 @@ class PolarsFrame(Frame):
 
     def copy(self) -> Self:
         # polars copies before it writes, but a column of numbers may live in a NumPy array.
-        every_row = pl.int_range(self.rows, dtype=pl.get_index_type(), eager=True)
-        own = (pl.Boolean, pl.String, pl.Object, pl.Null, pl.Categorical, pl.Enum)
-        return self._like([s.clone() if s.dtype in own else s[every_row] for s in self._series])
+        return self._like(
+            [
+                pl.concat([series[:1], series[1:]], rechunk=True)
+                if series.dtype.is_numeric()
+                or series.dtype.is_temporal()
+                or series.dtype == pl.Array
+                else series.clone()
+                for series in self._series
+            ]
+        )
 
     def _like(self, series: list[pl.Series]) -> Self:
         return type(self)(series[0] if isinstance(self.value, pl.Series) else pl.DataFrame(series))
@@ -54,9 +61,7 @@ class PolarsFrame(Frame):
         return [
             name
             for name, series in self.columns().items()
-            if getattr(series.dtype, "time_unit", "") == "ns"
-            and series.dtype != pl.Datetime("ns", None)
-            and (series.to_physical() % 1000 != 0).any()
+            if series.dtype == pl.Duration("ns") and (series.to_physical() % 1000 != 0).any()
         ]
 
     def patched(self, outcome: Outcome) -> Self:
@@ -97,8 +102,16 @@ def _readable(series: pl.Series) -> pl.Series:
         return pl.Series(
             [None if value is None else str(value) for value in series], dtype=pl.String
         )
-    stand_in = _STAND_INS.get(str(series.dtype))
-    return series if stand_in is None else series.cast(stand_in, strict=True)
+    stand_in = _stand_in(series.dtype)
+    return series if stand_in == series.dtype else series.cast(stand_in, strict=True)
+
+
+def _stand_in(kind: Any) -> Any:
+    if isinstance(kind, pl.List):
+        return pl.List(_stand_in(kind.inner))
+    if isinstance(kind, pl.Struct):
+        return pl.Struct({field.name: _stand_in(field.dtype) for field in kind.fields})
+    return _STAND_INS.get(type(kind).__name__, kind)
 
 
 def _fresh(outcome: Outcome, column: Column) -> pl.Series:
@@ -118,6 +131,8 @@ def _patched(old: pl.Series, outcome: Outcome, column: Column) -> pl.Series:
         pool = [old, _fitted(fresh, old.dtype, column.name).alias(old.name)]
     elif not outcome.removed:
         return old
+    if old.dtype in (pl.Int64, pl.Float64) and not (outcome.added or outcome.removed):
+        return old.clone().scatter(column.changed, pool[1])  # the usual change, much faster
     starts, stops = zip(*outcome.runs(column.changed), strict=True)
     rows = pl.int_ranges(pl.Series(starts), pl.Series(stops), eager=True).explode().drop_nulls()
     return pl.concat(pool)[rows]

@@ -39,6 +39,14 @@ class ArrowFrame(Frame):
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
         cursor.register(name, pa.table({key: readable(values) for key, values in columns.items()}))
 
+    def finer_than_sql(self) -> list[str]:
+        return [
+            name
+            for name, values in self.columns().items()
+            if values.type == pa.duration("ns")
+            and not values.cast(pa.duration("us"), safe=False).cast(values.type).equals(values)
+        ]
+
     def patched(self, outcome: Outcome) -> Self:
         table, names = self._table, list(self.columns())
         fields, columns = [], []

@@ -17,7 +17,9 @@ _ISO = re.compile(
     r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
     r"(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]{1,6})?)?(?:Z|[+-][0-9]{2}(?::?[0-9]{2})?)?)?"
 )
-_DATE_LIKE = re.compile(r"[0-9]{1,4}[/.-](?:[0-9]{1,2}|[A-Za-z]{3,9})[/.-][0-9]{1,4}\b.*")
+_DATE_LIKE = re.compile(
+    r"[0-9]{1,4}(?:[/.-][0-9]{1,2}[/.-]|[ /.-][A-Za-z]{3,9}[ /.-])[0-9]{1,4}\b.*"
+)
 _NUMBER_LIKE = re.compile(r"-?[0-9]+(?:[., '\u00a0\u202f][0-9]+)+")
 _SWAP = str.maketrans(".,", ",.")
 
@@ -79,6 +81,8 @@ def _numbers(values: Sequence[str], decimal: str | None) -> Typed | None:
 def _is_a_double(text: str) -> bool:
     if not _REAL.fullmatch(text):
         return False
+    if len(text) <= 15 and "e" not in text.lower():  # any 15 digits fit
+        return True
     number = float(text)
     if text.lstrip("-").isdigit():
         return abs(number) <= 2**53 and number == int(text)

@@ -220,13 +220,15 @@ def _load(text: str, line: int | None = None) -> Any:
     except RecursionError:
         raise too_deep() from None
     except json.JSONDecodeError as error:
-        other = (
-            'For one array, give format="json".'
-            if line
-            else 'For an object on each line, give format="jsonl".'
-        )
+        hint = ""
+        if line and text.lstrip().startswith("["):
+            hint = ' For one array, give format="json".'
+        elif not line and error.msg == "Extra data":
+            hint = ' For an object on each line, give format="jsonl".'
+        near = text[max(0, error.pos - 20) : error.pos + 20]
         raise bad_import(
-            f"Line {line or error.lineno}, column {error.colno} is not JSON: {error.msg}. {other}"
+            f"Line {line or error.lineno}, column {error.colno} is not JSON: {error.msg}, near "
+            f"{near!r}.{hint}"
         ) from None
 
 

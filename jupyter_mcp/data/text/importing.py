@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection as Cursor
@@ -14,6 +15,8 @@ from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.data.names import column_names, literal, quote
 from jupyter_mcp.data.text.columns import Typed, typed
 from jupyter_mcp.data.text.grids import Format, Reading, bad_import, read_grid
+
+_TOTAL = re.compile(r"\s*(?:grand )?(?:totals?|sum)\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,8 @@ class Import:
             for label, name in zip(grid.labels, names, strict=True)
             if label and label != name
         ]
+        if form == "csv" and grid.rows and any(map(_TOTAL.match, grid.rows[-1][:2])):
+            notes.append("The last row looks like a total. It is kept, so a sum would count it.")
         columns = {}
         for place, name in enumerate(names):
             column = columns[name] = typed(
