@@ -85,9 +85,11 @@ def _failure(request: Request, result: Message) -> str:
         code = str(error["code"])
     except (ValueError, LookupError, TypeError):
         return "TOOL_ERROR"
-    details = error.get("details")
-    if code == "DECLINED" and request.host.is_modern and "requiredCapabilities" in (details or ()):
-        raise missing_capability(error["message"], details["requiredCapabilities"])
+    match error:
+        case {"code": "DECLINED", "details": {"requiredCapabilities": lacking}} if (
+            request.host.is_modern
+        ):
+            raise missing_capability(error["message"], lacking)
     return code
 
 
@@ -103,16 +105,13 @@ async def _call_named(
 ) -> Message:
     if name in FIXED_TOOLS and not (through and name in _CALLERS):
         return await _call_fixed(gateway, request, name, read_arguments(name, arguments))
-    routes = gateway.view(request).routes["tools"].get(name)
-    routes = routes or await _search(gateway, request, "tools", name)
+    routes = await _find(gateway, request, "tools", name)
+    view = gateway.view(request)
     if routes[0].entry.builtin:
         arguments = dict(arguments)
-        routes = _in_notebook(gateway.view(request), routes, arguments.pop("notebook", None))
-    route = routes[0] if len(routes) == 1 else _ambiguous(gateway.view(request), name, routes)
-    notebook = route.notebook
-    entry = notebook.served["tools"].get(route.key) or await _await(
-        gateway, request, "tools", route
-    )
+        routes = _in_notebook(view, routes, arguments.pop("notebook", None))
+    route = _only(view, name, routes)
+    notebook, entry = route.notebook, await _served(gateway, request, "tools", route)
     if through and through != (needed := _CALLERS[entry.changes]):
         raise ToolError(f"Call {name} through {needed}, not {through}.", "FORBIDDEN")
     if entry.task == "required":
@@ -125,7 +124,7 @@ async def _call_named(
     deadline = None if as_task else gateway.deadline(request, notebook.catalog)
     send = partial(Call, request, "tools/call", params, deadline)
     call = await gateway.source.place(request, notebook, entry, deadline, send)
-    call.detached = as_task
+    call.detached |= as_task
     return await follow(gateway, request, call, retry)
 
 
@@ -159,7 +158,9 @@ async def _get_result(gateway: Gateway, request: Request, result_id: str, offset
 
 
 async def _get_prompt(gateway: Gateway, request: Request) -> Message:
-    route = await _find(gateway, request, "prompts", request.params["name"])
+    name = request.params["name"]
+    routes = await _find(gateway, request, "prompts", name)
+    route = _only(gateway.view(request), name, routes)
     params = {"name": route.key, "arguments": request.params.get("arguments") or {}}
     return await _forward(gateway, request, "prompts", route, params)
 
@@ -172,9 +173,7 @@ async def _read_resource(gateway: Gateway, request: Request) -> Message:
     kind, routes = resource_routes(view, uri)
     if not routes:
         raise Refusal(_NO_RESOURCE, f"No resource is served at {uri}.", {"uri": uri})
-    if len({route.notebook for route in routes}) > 1:
-        _ambiguous(view, uri, routes)
-    return await _forward(gateway, request, kind, routes[0], {"uri": uri})
+    return await _forward(gateway, request, kind, _only(view, uri, routes), {"uri": uri})
 
 
 async def _complete(gateway: Gateway, request: Request) -> Message:
@@ -183,7 +182,8 @@ async def _complete(gateway: Gateway, request: Request) -> Message:
     kind, field = ("prompts", "name") if ref["type"] == "ref/prompt" else ("templates", "uri")
     if kind == "templates" and ref["uri"] in gateway.view(request).routes["resources"]:
         return {"completion": {"values": []}}
-    route = await _find(gateway, request, kind, ref[field])
+    routes = await _find(gateway, request, kind, ref[field])
+    route = _only(gateway.view(request), ref[field], routes)
     return await _forward(gateway, request, kind, route, params | {"ref": ref | {field: route.key}})
 
 
@@ -207,22 +207,17 @@ def resource_routes(view: View, uri: str) -> tuple[str, list[Route]]:
 async def _forward(
     gateway: Gateway, request: Request, kind: str, route: Route, params: Message
 ) -> Message:
-    entry = await _await(gateway, request, kind, route)
+    entry = await _served(gateway, request, kind, route)
     deadline = gateway.deadline(request, route.notebook.catalog)
     send = partial(Call, request, request.method, params, deadline)
     call = await gateway.source.place(request, route.notebook, entry, deadline, send)
     return await follow(gateway, request, call, None)
 
 
-async def _find(gateway: Gateway, request: Request, kind: str, name: str) -> Route:
-    routes = gateway.view(request).routes[kind].get(name)
-    routes = routes or await _search(gateway, request, kind, name)
-    return routes[0] if len(routes) == 1 else _ambiguous(gateway.view(request), name, routes)
-
-
-async def _search(gateway: Gateway, request: Request, kind: str, name: str) -> list[Route]:
-    """Look again for a name that is not in view, since its kernel may only just have served."""
-    await gateway.refresh(request, thorough=True)
+async def _find(gateway: Gateway, request: Request, kind: str, name: str) -> list[Route]:
+    if routes := gateway.view(request).routes[kind].get(name):
+        return routes
+    await gateway.refresh(request, thorough=True)  # its kernel may only just have begun to serve
     view = gateway.view(request)
     if routes := view.routes[kind].get(name) or view.by_past_name(kind, name):
         return routes
@@ -240,9 +235,11 @@ async def _search(gateway: Gateway, request: Request, kind: str, name: str) -> l
     raise Refusal(_INVALID_PARAMS, message)
 
 
-async def _await(gateway: Gateway, request: Request, kind: str, route: Route) -> Entry:
+async def _served(gateway: Gateway, request: Request, kind: str, route: Route) -> Entry:
     """The entry as it is served now, after waiting out a restart if need be."""
     notebook = route.notebook
+    if entry := notebook.served[kind].get(route.key):
+        return entry
     with suppress(TimeoutError):
         async with asyncio.timeout(gateway.deadline(request, notebook.catalog) - time.monotonic()):
             while route.key in notebook.awaited[kind]:
@@ -275,13 +272,17 @@ def _in_notebook(view: View, routes: list[Route], choice: object) -> list[Route]
     raise ToolError(f"notebook: should be one of {choices}", "INVALID_ARGUMENTS")
 
 
-def _ambiguous(view: View, name: str, routes: list[Route]) -> Route:
-    choices = [route.name for route in routes]
-    advice = "Call one of"
-    if len(set(choices)) == 1:
-        choices = [view.labels[route.notebook] for route in routes]
-        is_tool = "inputSchema" in routes[0].entry.definition
-        advice = "Give `notebook` as one of" if is_tool else "Connect to only one of"
+def _only(view: View, name: str, routes: list[Route]) -> Route:
+    """The route to take, provided that all of them lead to one notebook."""
+    if len(routes) == 1 or len({route.notebook for route in routes}) == 1:
+        return routes[0]
+    choices = sorted({view.labels[route.notebook] for route in routes})
+    if routes[0].entry.definition.keys() & {"uri", "uriTemplate"}:
+        advice = "Connect to only one of"
+    elif routes[0].entry.builtin:
+        advice = "Give `notebook` as one of"
+    else:
+        advice, choices = "Use one of", [route.name for route in routes]
     raise ToolError(
         f"Several notebooks serve {name}, so nothing ran. {advice}: {', '.join(choices)}.",
         "AMBIGUOUS",

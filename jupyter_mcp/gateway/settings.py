@@ -1,5 +1,7 @@
 """The gateway's settings, read from Jupyter's config on every way in."""
 
+from typing import Any
+
 from jupyter_core.application import JupyterApp
 from jupyter_core.paths import jupyter_config_path
 from traitlets import Bool, Float, Int, List, TraitError, Unicode
@@ -50,16 +52,18 @@ class MCPGateway(Configurable):
         None, allow_none=True, help="Append each audit event to this file, as a line of JSON."
     ).tag(config=True)
 
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        # Traitlets only warns, and a limit that is misspelt must not go unenforced.
+        if unknown := self.config.MCPGateway.keys() - self.trait_names(config=True):
+            raise TraitError(f"MCPGateway has no setting {', '.join(sorted(unknown))}.")
+
 
 def load_settings() -> MCPGateway:
     """The settings for a gateway outside Jupyter Server, which reads the same files itself."""
     application = JupyterApp(raise_config_file_errors=True)
     try:
         super(JupyterApp, application).load_config_file("jupyter_config", jupyter_config_path())
-        # Traitlets would only warn, and a limit that is misspelt must not go unenforced.
-        known = MCPGateway.class_trait_names(config=True)
-        if unknown := application.config.MCPGateway.keys() - known:
-            raise TraitError(f"MCPGateway has no setting {', '.join(sorted(unknown))}.")
         return MCPGateway(config=application.config)
     except (TraitError, SyntaxError, NameError, ValueError) as error:
         raise UsageError(f"Mend jupyter_config.py or jupyter_config.json: {error}") from None

@@ -6,6 +6,7 @@ import logging
 import socket
 import ssl
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -97,22 +98,30 @@ class Port(Listener):
 
     def __init__(self, attach: Attach, options: ServeOptions) -> None:
         self._gateway = Gateway("port", LocalKernel(attach), load_settings())
-        super().__init__(self._gateway, options)
+        with _quiet("mcp.server.lowlevel.server"):
+            super().__init__(self._gateway, options)
 
     async def start(self) -> None:
-        # The SDK's log lines would show in whichever cell is running.
-        self._thread = threading.get_ident()
-        logging.getLogger("mcp.server.runner").addFilter(self._is_from_elsewhere)
+        self._quietness = _quiet("mcp.server.runner")
         self._gateway.open()
         await super().start()
 
     async def stop(self, grace: float = 1) -> None:
-        self._gateway.close()
-        await super().stop(grace)
-        logging.getLogger("mcp.server.runner").removeFilter(self._is_from_elsewhere)
+        with self._quietness:
+            self._gateway.close()
+            await super().stop(grace)
 
-    def _is_from_elsewhere(self, record: logging.LogRecord) -> bool:
-        return record.thread != self._thread
+
+def _quiet(name: str) -> ExitStack:
+    """Until the stack closes, drop what this thread logs under `name`, which a cell would show."""
+
+    def is_from_elsewhere(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    logger, thread, stack = logging.getLogger(name), threading.get_ident(), ExitStack()
+    logger.addFilter(is_from_elsewhere)
+    stack.callback(logger.removeFilter, is_from_elsewhere)
+    return stack
 
 
 class _QuietProtocol(HttpToolsProtocol):

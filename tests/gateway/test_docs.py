@@ -41,6 +41,7 @@ def test_the_settings_page_has_each_setting_as_it_is_declared():
         assert f"| `{name}` | `{getattr(settings, name)!r}` | {trait.help} |" in page
 
 
+@pytest.mark.filterwarnings("ignore:Config option")
 @pytest.mark.parametrize("mistake", [{"max_batch": "many"}, {"rate_limt": "1/hour"}])
 def test_a_wrong_or_misspelt_setting_is_named_and_not_ignored(home, mistake):
     write_settings(home, **mistake)

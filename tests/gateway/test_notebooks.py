@@ -92,6 +92,35 @@ def test_any_two_notebook_names_give_valid_and_distinct_tool_names(host, north, 
     assert sorted(text_of(host.call(name)) for name in tools) == ["north", "south"]
 
 
+def test_a_prompt_or_resource_of_two_notebooks_is_never_taken_from_just_one(host, north, south):
+    for kernel, word in ((north, "north"), (south, "south")):
+        kernel.run(f"""
+            from jupyter_mcp import prompt, resource, serve
+            @prompt
+            def hint(): return {word!r}
+            @resource("page://{{n}}")
+            def page(n): return {word!r}
+            serve()
+        """)
+    for method, params in (
+        ("prompts/get", {"name": "hint"}),
+        ("resources/read", {"uri": "page://1"}),
+    ):
+        with pytest.raises(RpcError, match=r"Several notebooks .* north.*, south"):
+            host.request(method, params)
+    assert "south" in str(host.request("prompts/get", {"name": "south_hint"})["messages"])
+
+
+def test_a_notebook_that_has_died_holds_no_name_against_a_later_one(host, north, south):
+    north.run(serving("north"))
+    assert own_tools(host) == ["who"]
+    north.restart()
+    wait_for(lambda: not own_tools(host))
+    south.run(serving("south"))
+    assert own_tools(host) == ["who"]
+    assert text_of(host.call("who")) == "south"
+
+
 def test_a_built_in_is_listed_once_and_takes_a_notebook(host, north, south):
     north.run("place = 'north'\n%mcp serve --allow-exec")
     assert "north" in text_of(host.call("run_python", code="place"))
