@@ -42,7 +42,9 @@ def show(bundle: Bundle) -> None:
     if running_shell():
         from IPython.display import display
 
-        display(bundle, raw=True)
+        is_short_tree = "application/json" in bundle and bundle["text/plain"].count("\n") < 40
+        metadata = {"application/json": {"expanded": True}} if is_short_tree else None
+        display(bundle, metadata=metadata, raw=True)
     else:
         print(bundle["text/plain"])
 

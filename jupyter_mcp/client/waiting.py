@@ -130,8 +130,11 @@ def _started(work: Work[T], post: Callable[[Job | asyncio.Task[T]], object]) -> 
         try:
             loop.call_soon_threadsafe(begin)
             yield progress
-        except BaseException:
+        except BaseException as error:
             loop.call_soon_threadsafe(lambda: tasks and tasks[0].cancel())
+            if isinstance(error, KeyboardInterrupt):
+                # A traceback would show only our waiting, and copy any token in the cell's line.
+                vars(error)["_render_traceback_"] = lambda: ["KeyboardInterrupt: cancelled."]
             raise
         finally:
             progress.finish()

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
 import httpx
 import psutil
@@ -196,7 +198,7 @@ def test_an_interrupt_cancels_at_the_server_and_the_connection_lives(kernel):
     wait_for_output(kernel, "hanging")
     kernel.interrupt()
     cell = kernel.finish(request)
-    assert cell.error.startswith("KeyboardInterrupt")
+    assert cell.outputs[-1]["traceback"] == ["KeyboardInterrupt: cancelled."]
     after = kernel.value("plain.call('state').data")
     assert after["pid"] == before["pid"]
     assert "notifications/cancelled" in after["seen"][len(before["seen"]) :]
@@ -278,3 +280,14 @@ def test_the_examples_in_the_docs_run(kernel, folder):
         "blank": False,
     }
     kernel.run(f"%mcp disconnect search tracker\n{CONNECT}")
+
+
+def test_a_terminal_shows_results_as_plain_text(home):
+    rows = {"content": [{"type": "text", "text": '[{"bird": "gentoo", "count": 7}]'}]}
+    code = (
+        f"{CONNECT}\n%mcp_call plain steps -o r\nrows = {rows}\n%mcp_call plain reply result=$rows"
+    )
+    command = [sys.executable, "-m", "IPython", "-c", code]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "bird    count\ngentoo  7" in done.stdout
+    assert "plain [info] starting" in done.stderr

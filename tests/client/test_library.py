@@ -4,7 +4,6 @@ import asyncio
 import datetime
 import inspect
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ import pytest
 
 from jupyter_mcp import connect
 from jupyter_mcp.client.errors import BadArguments, CallFailed
+from jupyter_mcp.client.progress import Progress
 from support.remotes import plain
 from support.waiting import wait_for
 
@@ -100,20 +100,24 @@ def test_with_nobody_there_a_question_is_declined(server):
     assert server.call("request", QUESTION).data["result"] == {"action": "decline"}
 
 
+def deadlines(server):
+    return [clock.when() for clock in server.calls.connection.pending._cells]
+
+
 def test_a_callback_answers_on_the_waiting_thread_and_off_the_clock():
     def answer(question):
-        time.sleep(0.6)
-        return {"a": threading.current_thread().name}
+        return {"a": f"{threading.current_thread().name} {deadlines(server)}"}
 
     server = connect("asking", command=plain(), elicitation=answer)
-    server.timeout = 0.5
-    expected = {"action": "accept", "content": {"a": "MainThread", "b": 2}}
+    expected = {"action": "accept", "content": {"a": "MainThread [None]", "b": 2}}
     assert server.call("request", QUESTION).data["result"] == expected
 
 
-def test_progress_restarts_the_clock(server):
-    server.timeout = 1
-    assert server.call("steps", count=24, pause=0.05).text == "done"
+def test_progress_restarts_the_clock(server, monkeypatch):
+    seen = []
+    monkeypatch.setattr(Progress, "report", lambda *_: seen.extend(deadlines(server)))
+    server.call("steps", count=50, pause=0.001)
+    assert seen[-1] > seen[0]
 
 
 def test_sampling_and_roots_are_offered_only_with_their_callbacks(server, tmp_path):

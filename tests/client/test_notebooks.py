@@ -2,6 +2,7 @@
 
 import pytest
 
+from jupyter_mcp.client.tasks import Tasks
 from support.kernels import Kernel
 from support.waiting import wait_for
 
@@ -102,23 +103,32 @@ def test_a_cut_frame_comes_whole_from_either_notebook(kernel, other):
     assert other.value("frame.shape, frame.day.dtype.kind") == ((2500, 2), "M")
 
 
-def test_a_call_that_outlasts_the_deadline_is_followed_and_runs_once(kernel, other, folder):
-    kernel.run("calls.clear()\n%mcp serve --wait 0.2")
-    # A host without tasks, to meet STILL_RUNNING; the other kernel's next session has them.
-    for setup in ("patch.start()", "patch.stop()"):
-        other.run(f"""
-            from unittest import mock
-            patch = globals().get("patch") or mock.patch(
-                "jupyter_mcp.client.tasks.Tasks.identifier", "example.test/unknown")
-            {setup}
-            shop = connect("shop", notebook="shop")
-            import pathlib, threading
-            threading.Timer(1, pathlib.Path("go").touch).start()
-        """)
-        assert other.value("shop.call('slow').text") == "finished"
-        (folder / "go").unlink()
+@pytest.mark.parametrize(
+    ("extension", "first_sign"),
+    [(Tasks.identifier, "tasks._seconds"), ("example.test/no-tasks", "calls._failure")],
+    ids=["as a task", "after STILL_RUNNING"],
+)
+def test_a_call_that_outlasts_the_deadline_is_followed_and_runs_once(
+    kernel, other, folder, extension, first_sign
+):
+    (folder / "go").unlink(missing_ok=True)
+    kernel.run("calls.clear()\n%mcp serve --wait 1")
+    other.run(f"""
+        import pathlib
+        from unittest import mock
+        from jupyter_mcp.client import calls, tasks
+
+        def let_it_end(*arguments, original={first_sign}):
+            pathlib.Path("go").touch()
+            return original(*arguments)
+
+        with mock.patch.object(tasks.Tasks, "identifier", {extension!r}):
+            with mock.patch("jupyter_mcp.client.{first_sign}", let_it_end):
+                answer = connect("shop", notebook="shop").call("slow").text
+    """)
     kernel.run("%mcp serve")
-    assert kernel.value("calls") == ["slow", "slow"]
+    other.run("%mcp connect shop --notebook shop")
+    assert (other.value("answer"), kernel.value("calls")) == ("finished", ["slow"])
 
 
 def test_an_interrupt_stops_the_other_notebooks_call(kernel, other, folder):
