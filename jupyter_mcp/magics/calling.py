@@ -54,8 +54,8 @@ def _connect(shell: InteractiveShell, line: str) -> None:
         outcomes = connect_from(given.source, *given.words, **common)
         print(*outcomes.values() or [f"{given.source} has no servers to connect."], sep="\n")
     elif len(given.words) in (1, 2):
-        name, url = [*given.words, None][:2]
-        print(connect(name, url, **options, **common))
+        url = given.words[1] if given.words[1:] else None
+        print(connect(given.words[0], url, **options, **common))
     else:
         parser.error("write NAME URL, or NAME -- COMMAND ARGUMENT ...")
 

@@ -156,3 +156,20 @@ def test_an_interrupt_ends_a_map_over_this_notebook(kernel, folder):
     kernel.interrupt()
     kernel.finish(request)
     assert kernel.value("calls, frame.error.isna().tolist()") == ([1, 2], [True, False, False])
+
+
+def test_a_cell_can_call_its_own_notebook_by_its_url(kernel):
+    kernel.run("""
+        from jupyter_mcp import serve
+        from jupyter_mcp.access.tokens import owner_token
+        calls.clear()
+        port = connect("port", serve(port=0).url, headers={"X-Api-Key": owner_token()})
+    """)
+    assert kernel.value("port.call('count', word='a').data") == [1, "MainThread"]
+    kernel.run("%mcp disconnect port\n%mcp serve")
+
+
+def test_a_query_becomes_a_frame_only_when_it_is_whole(kernel):
+    kernel.run("%mcp share sales\nask = connect('self').tools.query")
+    assert kernel.value("ask('FROM sales LIMIT 3').to_frame().equals(sales.head(3))")
+    assert "there are more" in kernel.attempt("ask('FROM sales').to_frame()").error
