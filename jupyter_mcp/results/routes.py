@@ -11,6 +11,7 @@ import getpass
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from jupyter_mcp.errors import ToolError
@@ -40,6 +41,7 @@ class Routes:
             with suppress(AttributeError, ValueError):  # it may be None, closed or unchangeable
                 # What someone has redirected to a file or a buffer is theirs to read.
                 if stream in (sys.__stdout__, sys.__stderr__) or not stream.seekable():
+                    self._route(_saved_write(stream), "cell_contents", _write)
                     self._route(stream, "write", _write)
         self._route(builtins, "input", _refuse_input)
         self._route(getpass, "getpass", _refuse_input)
@@ -81,6 +83,18 @@ class Routes:
 
         setattr(route, _MARK, route)  # not just True, which `wraps` would copy to a wrapper
         setattr(holder, name, route)
+
+
+def _saved_write(stream: Any) -> CellType | None:
+    """Where IPython 9 keeps, during a cell, the `write` that it will put back at the end.
+
+    Unless that is routed too, a tool whose thread outlasts the cell prints into the notebook.
+    """
+    write = stream.write
+    if not isinstance(write, FunctionType):
+        return None
+    variables = zip(write.__code__.co_freevars, write.__closure__ or (), strict=True)
+    return dict(variables).get("original_write")
 
 
 def _write(capture: "Capture", text: str) -> Any:

@@ -5,8 +5,9 @@ import json
 import pytest
 
 from support.docs import examples
-from support.hosts import error_of, text_of
+from support.hosts import StdioHost, error_of, text_of
 from support.results import images, texts
+from support.served import PRELUDE
 from support.waiting import wait_for
 
 
@@ -189,6 +190,27 @@ def test_threads_and_a_cell_keep_their_own_output_across_its_end(served):
     assert served.kernel.finish(request).text == "c\n"
     served.mark("go.flag")
     assert [text_of(served.host.finish(n)) for n in numbers] == ["a 1\na 2", "b 1\nb 2"]
+
+
+def test_a_thread_keeps_its_output_past_the_end_of_the_cell_that_began_to_serve(kernel, home):
+    kernel.run(PRELUDE.replace("%mcp serve", ""))
+    request = kernel.submit("""
+        @tool(executor="thread")
+        def f():
+            mark("f.flag")
+            until("go.flag")
+            print("mine")
+        serve()
+        until("f.flag")
+    """)
+    # With no pause between the cells, as in Run All.
+    following = kernel.submit("mark('go.flag'); until('answered.flag')")
+    with StdioHost(home) as host:
+        wait_for(lambda: "f" in host.tools())
+        result = host.call("f")
+    (home / "answered.flag").touch()
+    assert kernel.finish(request).text == kernel.finish(following).text == ""
+    assert texts(result) == ["mine"]
 
 
 @pytest.mark.parametrize("flavour", ["tqdm", "tqdm.auto", "tqdm.notebook", "tqdm.rich"])
