@@ -57,7 +57,9 @@ class Link:
         elif call := self.calls.get(params.get("requestId")):
             call.received(message)
         elif handler := self._notebooks.methods.get(method):
-            task = asyncio.create_task(self._serve(handler, params, message.get("id")))
+            task = asyncio.create_task(
+                self.peer.reply_later(message.get("id"), handler(self, params))
+            )
             self._serving[task] = message.get("id")
             task.add_done_callback(self._serving.pop)
         elif "id" in message:
@@ -68,18 +70,6 @@ class Link:
             task.cancel()
         self._notebooks.leave(self)
         self.ready.set()
-
-    async def _serve(self, handler: Method, params: Message, number: int | None) -> None:
-        answer: Any = Refusal(-32603, "Jupyter Server failed to answer. Its log says why.")
-        try:
-            answer = await handler(self, params)
-        except Refusal as refusal:
-            answer = refusal
-        finally:
-            if number is not None and isinstance(answer, Refusal):
-                self.peer.refuse(number, answer)
-            elif number is not None:
-                self.peer.reply(number, answer)
 
     def _withdraw(self, number: int) -> None:
         for call in self.calls.values():

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,7 +11,7 @@ from jupyter_mcp.errors import UsageError
 from jupyter_mcp.gateway.calls import Call
 from jupyter_mcp.gateway.notebooks import Link, Notebook, Notebooks
 from jupyter_mcp.gateway.session import Request
-from jupyter_mcp.link.announcement import Announcement, default_folder, discover
+from jupyter_mcp.link.announcement import Announcement, default_folder, discover, this_machine
 from jupyter_mcp.link.catalog import Entry
 from jupyter_mcp.link.peer import Attach, link_locally
 from jupyter_mcp.link.sockets import dial
@@ -85,7 +84,7 @@ class AnnouncedKernels(Source):
     ) -> None:
         self._accept = accept
         self._folder = folder or default_folder()
-        self._machine = socket.gethostname()
+        self._machine = this_machine()
         self._stamp: int | None = None
         self._links: dict[Announcement, Link] = {}
         self._dials: dict[Announcement, tuple[float, asyncio.Task[None]]] = {}

@@ -51,21 +51,9 @@ class Link:
                 self.peer.refuse(number, refusal)
         else:
             if inspect.isawaitable(result):
-                self.server.spawn(self._reply_later(number, result))
+                self.server.spawn(self.peer.reply_later(number, result))
             elif number is not None:
                 self.peer.reply(number, result)
-
-    async def _reply_later(self, number: int | None, pending: Awaitable[Any]) -> None:
-        answer: Any = Refusal(-32603, "The kernel failed to answer.")
-        try:
-            answer = await pending
-        except Refusal as refusal:
-            answer = refusal
-        finally:
-            if number is not None and isinstance(answer, Refusal):
-                self.peer.refuse(number, answer)
-            elif number is not None:
-                self.peer.reply(number, answer)
 
     def closed(self) -> None:
         # A function that has begun is left to end: nobody asked for it to be stopped half-way.

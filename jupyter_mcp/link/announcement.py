@@ -22,6 +22,12 @@ def default_folder() -> Path:
     return Path(jupyter_runtime_dir(), "mcp")
 
 
+def this_machine() -> str:
+    """Where an announced address means something. A sandbox can have a network of its own."""
+    network = Path("/proc/self/ns/net")
+    return f"{socket.gethostname()} {network.readlink() if network.is_symlink() else ''}".strip()
+
+
 @dataclass(frozen=True)
 class Announcement:
     """How to reach one kernel. Every version of the link keeps these fields.
@@ -37,7 +43,7 @@ class Announcement:
     secret: str = field(repr=False)
     python: str
     kernel_id: str | None = None
-    machine: str = field(default_factory=socket.gethostname)
+    machine: str = field(default_factory=this_machine)
     version: int = LINK_VERSION
     package_version: str = __version__
 

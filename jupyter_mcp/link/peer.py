@@ -6,7 +6,7 @@ thread, and never block or raise; everything else is for the loop's own thread.
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from itertools import count
 from typing import Any, Protocol
 
@@ -79,6 +79,19 @@ class Peer(ABC):
 
     def refuse(self, number: int, refusal: Refusal) -> None:
         self.send({"id": number, "error": vars(refusal)})
+
+    async def reply_later(self, number: int | None, pending: Awaitable[Any]) -> None:
+        """Answer with what `pending` gives or refuses. A fault of ours still gets an answer."""
+        answer: Any = Refusal(-32603, "The other end of the link failed to answer.")
+        try:
+            answer = await pending
+        except Refusal as refusal:
+            answer = refusal
+        finally:
+            if number is not None and isinstance(answer, Refusal):
+                self.refuse(number, answer)
+            elif number is not None:
+                self.reply(number, answer)
 
     def _deliver(self, message: Message) -> None:
         if "method" in message:
