@@ -188,6 +188,7 @@ class Transcript:
     async def resume(self, reply: Reply, seen: int) -> None:
         """Carry on in `reply`, after the event numbered `seen`."""
         self.release()
+        reply.ping()  # so that the headers go out even if nothing has happened
         reply.queue(b"".join(event for number, event in self._events if number > seen))
         if self._ended:
             del self._kept[self._id]
