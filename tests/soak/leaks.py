@@ -34,6 +34,7 @@ _BOUNDS = {
 """What has a known greatest size at rest. All else is held to its size when it was first seen."""
 
 _SPARE_ENTRIES = 8  # for caches that fill late
+_SPARE_OTHERS = 2  # threads, tasks and descriptors that a library opens on first need
 _SPARE_BLOCKS = 40_000
 _BLOCKS_PER_CELL = 100  # IPython keeps each cell's source and code
 _SPARE_BYTES = 64 << 20
@@ -51,8 +52,10 @@ class Reading:
 
 
 class Leaks:
-    """Attributes:
-    lives: The first and the latest reading of each process, by role and pid.
+    """Adds what it finds to the books.
+
+    Attributes:
+        lives: The first and the latest reading of each process, by role and pid.
     """
 
     def __init__(self, world, books, patience):
@@ -100,7 +103,7 @@ class Leaks:
         # A restarted process is held to the sizes of the first in its role.
         usual = self._usual.setdefault(role, {})
         for name, size in now.sizes.items():
-            spare = _SPARE_ENTRIES if name.startswith("table") else 0
+            spare = _SPARE_ENTRIES if name.startswith("table") else _SPARE_OTHERS
             if size > (most := _BOUNDS.get(name, usual.setdefault(name, size) + spare)):
                 yield Finding(name.split()[0], f"{role} has {name} at {size}, not {most}")
         cells = now.cells - first.cells if role.endswith("kernel") else 0

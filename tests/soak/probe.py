@@ -1,6 +1,6 @@
 """Counts what a process holds, from inside it. Every gateway loads this with Jupyter's config.
 
-It knows no table by name: it measures each collection in each of our modules and objects.
+It knows no table by name. It measures each collection in each of our modules and objects.
 """
 
 import asyncio
@@ -14,6 +14,7 @@ import sys
 import threading
 from collections import Counter, deque
 from functools import cache
+from pathlib import Path
 from weakref import WeakKeyDictionary, WeakSet
 
 _TABLES = (dict, list, set, tuple, deque, bytearray, WeakKeyDictionary, WeakSet)
@@ -21,13 +22,12 @@ _TABLES = (dict, list, set, tuple, deque, bytearray, WeakKeyDictionary, WeakSet)
 
 @cache
 def start(home):
-    errors = logging.FileHandler(f"{home}/errors", encoding="utf-8")
+    errors = logging.FileHandler(Path(home, "errors"), encoding="utf-8")
     errors.setLevel(logging.ERROR)
     for name in ("asyncio", "jupyter_mcp", "tornado.application"):
         logging.getLogger(name).addHandler(errors)
     listener = socket.create_server(("127.0.0.1", 0))
-    with open(f"{home}/probe-{os.getpid()}", "w") as file:  # noqa: PTH123
-        file.write(str(listener.getsockname()[1]))
+    Path(home, f"probe-{os.getpid()}").write_text(str(listener.getsockname()[1]))
     threading.Thread(target=_answer, args=[listener], name="probe", daemon=True).start()
 
 
@@ -51,7 +51,9 @@ def _census():
             if isinstance(value, _TABLES) and not name.startswith("__") and value is not users:
                 sizes[f"table {holder}.{name}"] = max(sizes[f"table {holder}.{name}"], len(value))
     sizes["tasks"] = sum(type(o) is asyncio.Task and not o.done() for o in objects)
-    sizes.update(f"threads {re.sub(r'[-_][0-9]+', '', t.name)}" for t in threading.enumerate())
+    for thread in threading.enumerate():
+        pool = re.fullmatch(r"(.+)_\d+", thread.name)
+        sizes[f"threads {pool[1]}" if pool else "threads"] += 1
     return sizes
 
 

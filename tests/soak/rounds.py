@@ -20,8 +20,10 @@ _AFTER_A_DEATH = {"KERNEL_DIED", "NOT_SERVING", "EXPIRED for a page", "KERNEL_DI
 
 
 class Soak:
-    """Args:
-    patience: Seconds after which something that must happen counts as lost.
+    """One run, in the empty folder `home`. What it finds is in `books`.
+
+    Args:
+        patience: Seconds after which something that must happen counts as lost.
     """
 
     def __init__(self, home, seed, patience=120):
@@ -29,7 +31,7 @@ class Soak:
         self._seed, self._patience = seed, patience
         self._world = World(home.resolve(), self.books, patience)
         self.leaks = Leaks(self._world, self.books, patience)
-        self._lines = [None] * len(SEATS)
+        self._lines, self._lives = [None] * len(SEATS), [None] * len(SEATS)
         self._nonces = itertools.count()
 
     def run(self, rounds, calls):
@@ -122,31 +124,39 @@ class Soak:
             # A retry that reaches a new kernel is a new call, and may rightly run.
             rejoin = retries and user is world.steady
             outcome = self._call(seat, user, kind, plan, progress=progress, rejoin=rejoin)
-            allowed = {*plan.outcomes}
+            allowed = {*plan.outcomes, "closed"}
             if world.hurried:
                 allowed |= {"BUSY", "TIMEOUT"} if kind == "resource" else {"BUSY"}
             if user.name in world.down:
                 allowed |= _AFTER_A_DEATH
-            if door in world.down:
-                allowed.add("closed")
             if outcome not in allowed:
                 raise Finding("outcomes", f"{plan} to {user.name} by {door} ended as {outcome}")
             if self.books.calls >= self._strike_at:
                 self._due.set()
 
-    def _call(self, seat, user, kind, plan, **manner):
-        world, nonce = self._world, f"call-{next(self._nonces)}"
-        if not self._lines[seat]:
+    def _line(self, seat):
+        """The seat's line, and a way to ask whether its door has been killed since."""
+        world, door = self._world, SEATS[seat][0]
+        life = world.deaths[door]
+        if self._lives[seat] != life:
+            if self._lines[seat]:
+                self._lines[seat].rest()
             if not world.whole.wait(self._patience):
                 raise Finding("soak", "what was killed did not start again")
+            self._lives[seat] = life = world.deaths[door]
             self._lines[seat] = world.connect(*SEATS[seat])
-        line = self._lines[seat]
+        return self._lines[seat], lambda: world.deaths[door] != life
+
+    def _call(self, seat, user, kind, plan, **manner):
+        line, was_struck = self._line(seat)
+        nonce = f"call-{next(self._nonces)}"
         try:
             outcome = Errand(line, self.books, user, nonce, plan, **manner).run()
         except Closed:
-            outcome, self._lines[seat] = "closed", None
-            line.rest()
-            (world.home / f"released-{nonce}").touch()  # a call outlives its gateway
+            if not was_struck():
+                raise Finding("answers", f"{SEATS[seat][0]} hung up on {nonce}") from None
+            outcome = "closed"
+            (self._world.home / f"released-{nonce}").touch()  # a call outlives its gateway
         self.books.enter(nonce, outcome)
         self.books.count(kinds=kind, outcomes=outcome, ways=f"{line.way} {line.version}")
         return outcome

@@ -5,6 +5,7 @@ other notebook, its Jupyter Server and a second stdio gateway are killed and sta
 """
 
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from soak.users import User
 from support.hosts import ERAS, HANDSHAKE, MODERN, TASKS
 from support.kernels import Kernel
 from support.servers import JupyterServer
+from support.waiting import wait_for
 
 FAULTS = {
     "kernel": ("frail", "frail port"),
@@ -46,9 +48,12 @@ probe.start({home!r})
 
 
 class World:
-    """Attributes:
-    down: The notebooks and doors that a fault has struck in this round.
-    whole: Clear from a fault until all that it struck is back.
+    """Enter it to start the processes.
+
+    Attributes:
+        deaths: How often each notebook and door has been killed.
+        down: Those that were killed in this round.
+        whole: Clear from a fault until all that it killed is back.
     """
 
     def __init__(self, home, books, patience):
@@ -56,7 +61,7 @@ class World:
         self._env = {"SOAK_PATIENCE": str(patience), "JUPYTER_MCP_OWNER_TOKEN": _TOKEN}
         self.steady, self.frail = User("steady", books), User("frail", books)
         self.hurried = False
-        self.down = ()
+        self.deaths, self.down = Counter(), ()
         self.whole = threading.Event()
         self._stdio = {}
         self._jupyter = None
@@ -117,14 +122,17 @@ class World:
 
     def strike(self, fault, random):
         """Kill without warning, from the thread of the frail notebook's user."""
+        if "frail" in FAULTS[fault] and random.random() < 0.5:
+            self.frail.cells.submit("Path('doomed').touch(); time.sleep(3600)")
+            wait_for((self.home / "doomed").exists, self._patience)
+            (self.home / "doomed").unlink()
         self.whole.clear()
         self.down = FAULTS[fault]
+        self.deaths.update(self.down)
         self._books.count(faults=fault)
         if fault == "gateway":
             self._stdio["frail stdio"].close()
             return
-        if random.random() < 0.5:
-            self.frail.cells.submit("time.sleep(3600)")
         if fault == "jupyter":
             self._jupyter.process.kill()
         with suppress(psutil.NoSuchProcess):  # a kernel ends itself soon after its server
