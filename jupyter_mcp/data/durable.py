@@ -1,7 +1,7 @@
 """A workspace in a DuckDB file, which only our own SQL ever reaches.
 
-Each version of a table is written once, into the schema `versions`. One row of `jupyter_mcp.state`
-says which of them the names, plans and recovery points have, so a change is one small transaction.
+Each version of a table is written once, into a schema of ours. The one row of `state` there says
+which of them the names, plans and recovery points have, so a change is one small transaction.
 The views in `main` are for whoever opens the file with other tools.
 """
 
@@ -28,6 +28,8 @@ from jupyter_mcp.kernel.interrupts import shielded
 
 FORMAT = 1
 
+_SCHEMA = "jupyter_mcp_store"  # no file is likely to have this name, which would be ambiguous
+
 
 @dataclass(frozen=True)
 class Version:
@@ -37,7 +39,7 @@ class Version:
 
     @property
     def table(self) -> str:
-        return f"versions.{quote(self.id)}"
+        return f"{_SCHEMA}.{quote(self.id)}"
 
 
 @dataclass(frozen=True)
@@ -117,15 +119,15 @@ class Durable(Store[Version]):
         needed = {table.id for table in (*present.values(), *record.kept_tables())}
         with shielded(), self._file.cursor() as cursor:
             cursor.begin()
-            cursor.execute(f"UPDATE jupyter_mcp.state SET state = {literal(state)}")
+            cursor.execute(f"UPDATE {_SCHEMA}.state SET state = {literal(state)}")
             for name in tables:
                 cursor.execute(f"DROP VIEW IF EXISTS main.{quote(name)}")
             for name in tables.keys() & present.keys():
                 cursor.execute(f"CREATE VIEW main.{quote(name)} AS FROM {present[name].table}")
-            stored = "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'versions'"
+            stored = f"SELECT table_name FROM duckdb_tables() WHERE schema_name = '{_SCHEMA}'"
             for (version,) in cursor.execute(stored).fetchall():
-                if version not in needed:
-                    cursor.execute(f"DROP TABLE versions.{quote(version)}")
+                if version != "state" and version not in needed:
+                    cursor.execute(f"DROP TABLE {_SCHEMA}.{quote(version)}")
             cursor.commit()
             self._tables, self.record = present, record
 
@@ -133,7 +135,7 @@ class Durable(Store[Version]):
 def _keep_incoming(cursor: Cursor) -> Version:
     """Until a commit names it, a version is litter, which the next commit clears away."""
     name = secrets.token_hex(8)
-    created = cursor.execute(f"CREATE TABLE versions.{quote(name)} AS FROM temp.main.incoming")
+    created = cursor.execute(f"CREATE TABLE {_SCHEMA}.{quote(name)} AS FROM temp.main.incoming")
     rows = created.fetchall()[0][0]
     return Version(name, rows, 8 * rows * len(cursor.sql("FROM temp.main.incoming").columns))
 
@@ -150,10 +152,10 @@ def _create(path: Path) -> None:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=f".{path.name}.") as folder:
             draft = Path(folder, "new.duckdb")
             with _connect(draft) as file:
-                file.execute("CREATE SCHEMA versions; CREATE SCHEMA jupyter_mcp")
-                file.execute("CREATE TABLE jupyter_mcp.state (format INTEGER, state VARCHAR)")
+                file.execute(f"CREATE SCHEMA {_SCHEMA}")
+                file.execute(f"CREATE TABLE {_SCHEMA}.state (format INTEGER, state VARCHAR)")
                 empty = _STATE.dump_json(_State({}, Record())).decode()
-                file.execute(f"INSERT INTO jupyter_mcp.state VALUES ({FORMAT}, {literal(empty)})")
+                file.execute(f"INSERT INTO {_SCHEMA}.state VALUES ({FORMAT}, {literal(empty)})")
             draft.chmod(0o600)
             os.link(draft, path)  # unlike a rename, this never replaces a file
     except FileExistsError:
@@ -176,7 +178,7 @@ def _open(path: Path) -> tuple[Cursor, _State]:
             ) from None
         raise UsageError(f"{foreign} DuckDB says: {error}") from None
     try:
-        [(version, state)] = file.execute("SELECT format, state FROM jupyter_mcp.state").fetchall()
+        [(version, state)] = file.execute(f"SELECT format, state FROM {_SCHEMA}.state").fetchall()
     except (duckdb.Error, ValueError):
         file.close()
         raise foreign from None

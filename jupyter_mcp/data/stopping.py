@@ -7,6 +7,7 @@ for it, free to take the signal. No cell runs meanwhile: the caller still holds 
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -34,6 +35,7 @@ def run_stoppably(
             if outcome.set_running_or_notify_cancel():
                 outcome.set_result(work())
         except BaseException as error:  # noqa: BLE001 (raised again on the calling thread)
+            traceback.clear_frames(error.__traceback__)  # they hold copies of tables
             outcome.set_exception(error)
 
     worker = threading.Thread(target=attempt, name="jupyter-mcp-data", daemon=True)
@@ -59,8 +61,6 @@ def run_stoppably(
         return outcome.result()
     except MemoryError:
         raise out_of_memory(memory) from None
-    finally:
-        outcome = Future()  # an exception's traceback leads back here, and holds the work's frames
 
 
 def out_of_memory(memory: int) -> ToolError:

@@ -1,5 +1,7 @@
 import datetime as dt
+import signal
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
+from jupyter_mcp.kernel.interrupts import Cancelled, run_armed
 from support.data import LIBRARIES, Notebook, refused
 
 STOCK = {"id": [1, 2, 3], "item": ["nut", "bolt", None], "qty": [15, 20, 30]}
@@ -399,6 +402,21 @@ def test_a_plan_past_a_limit_is_refused_and_not_stored(limit, sql):
     with refused("LIMIT_EXCEEDED", limit.replace("_", "-")):
         book.preview(sql)
     assert not book.workspace.store.record.plans
+
+
+def test_a_cancel_during_an_apply_leaves_it_whole():
+    class Cancelling(dict):
+        def pop(self, *arguments):  # between binding one table and dropping the other
+            signal.raise_signal(signal.SIGINT)
+            return super().pop(*arguments)
+
+    book = Notebook(a=pd.DataFrame({"x": [1]}))
+    names = book.data.variables.namespace = Cancelling(book.names)
+    plan = book.preview("ALTER TABLE a RENAME TO b")
+    with pytest.raises(Cancelled):
+        run_armed(SimpleNamespace(stopped=None), lambda: book.apply(plan))
+    assert list(names) == ["b"]
+    assert book.apply(plan)["change_id"] == book.data.history()[0]["change_id"]
 
 
 def test_a_report_that_would_not_fit_stores_no_plan():

@@ -58,7 +58,7 @@ def test_other_tools_can_read_the_file_and_old_versions_are_cleared_away(reopen,
     book.data.remove("workspace")
     with duckdb.connect(path, read_only=True) as file:
         assert file.sql("FROM t").fetchall() == [(3,)]
-        assert len(file.sql("FROM duckdb_tables() WHERE schema_name = 'versions'")) == 2
+        assert len(file.sql("FROM duckdb_tables() WHERE table_name <> 'state'")) == 2
 
 
 def test_only_init_creates_a_workspace_and_only_where_there_is_nothing(path, tmp_path):
@@ -83,7 +83,7 @@ def test_only_init_creates_a_workspace_and_only_where_there_is_nothing(path, tmp
 def test_a_later_format_is_refused(reopen, path):
     reopen().data.remove("workspace")
     with duckdb.connect(path) as file:
-        file.execute("UPDATE jupyter_mcp.state SET format = 2")
+        file.execute("UPDATE jupyter_mcp_store.state SET format = 2")
     with pytest.raises(UsageError, match="format 2"):
         reopen()
 

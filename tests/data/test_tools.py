@@ -10,7 +10,6 @@ from jupyter_mcp.data.limits import Limits, flag
 from support.docs import examples
 from support.hosts import HANDSHAKE, MODERN, RpcError, StdioHost, error_of, text_of
 from support.programs import ROOT
-from support.served import serving
 
 SETUP = """
 import sqlite3
@@ -37,21 +36,15 @@ ENDLESS = "SELECT count(*) FROM range(1000000000000) WHERE hash(range) = 1"
 YES, NO = {"action": "accept", "content": {"value": True}}, {"action": "decline"}
 
 
-@pytest.fixture(scope="module")
-def module_served(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("data")) as served:
-        yield served
-
-
 @pytest.fixture
-def served(module_served):
-    module_served.reset().kernel.run(SETUP)
-    return module_served
+def served(served):
+    served.kernel.run(SETUP)
+    return served
 
 
 @pytest.fixture(scope="module", params=[HANDSHAKE, MODERN])
-def module_asker(request, module_served):
-    with StdioHost(module_served.home, version=request.param, answer=print) as host:
+def module_asker(request, _served):
+    with StdioHost(_served.home, version=request.param, answer=print) as host:
         yield host
 
 
