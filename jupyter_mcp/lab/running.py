@@ -15,6 +15,7 @@ from jupyter_mcp.cells.document import Cell
 from jupyter_mcp.errors import ToolError
 
 _MOST_OUTPUT = 20_000_000  # characters of one cell, so that an endless loop cannot fill the server
+_CUT = "\n[The rest of the output is left out.]\n"
 
 
 async def run_cell(kernel: KernelManager, cell: Cell) -> Cell:
@@ -70,13 +71,13 @@ class _Outputs:
         self._reader.clear_before_next_output = False
 
     def take(self, message: dict[str, Any]) -> None:
-        outputs = self.cell.outputs
-        if not outputs or message["msg_type"] == "clear_output":
+        if message["msg_type"] == "clear_output":
             self._size = 0
         if self._size > _MOST_OUTPUT and message["msg_type"] != "error":
             return
         with suppress(CellExecutionComplete):
             output = self._reader.process_message(message, self.cell, 0)
-            self._size += len(str(output)) if output else 0
-        if self._size > _MOST_OUTPUT:
-            outputs.append(v4.new_output("stream", name="stderr", text="\n[The rest is left out.]"))
+            if output and output["output_type"] != "error":
+                self._size += len(str(output))
+                if self._size > _MOST_OUTPUT:
+                    self.cell.outputs.append(v4.new_output("stream", text=_CUT))

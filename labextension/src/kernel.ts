@@ -23,6 +23,7 @@ async function execute(panel: NotebookPanel, code: string, expression = 'None'):
   const { content } = await kernel.requestExecute({
     code,
     silent: true,
+    allow_stdin: false,
     stop_on_error: false,
     user_expressions: { value: expression },
   }).done;

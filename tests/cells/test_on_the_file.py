@@ -176,6 +176,18 @@ def test_a_notebook_from_before_cell_ids_can_be_edited(host, path):
     assert [cell.source for cell in saved_cells(path).values()] == ["p", "r"]
 
 
+@pytest.mark.parametrize("trusted", [True, False])
+def test_an_edit_neither_gives_trust_nor_takes_it_away(jupyter, host, path, trusted):
+    html = nbformat.v4.new_output("execute_result", {"text/html": f"<b>{trusted}</b>"})
+    write_notebook(path, a=nbformat.v4.new_code_cell(outputs=[html]), b="1")
+    if trusted:
+        jupyter.api.post("api/contents/analysis.ipynb/trust").raise_for_status()
+    change(host, "edit_cell", "a", source="2")
+    succeed(host, "run_cells", cell_ids=["b"])
+    cells = jupyter.api.get("api/contents/analysis.ipynb").json()["content"]["cells"]
+    assert cells[0]["metadata"]["trusted"] is trusted
+
+
 def test_a_damaged_file_is_left_as_it_is(host, path):
     path.write_text('{"cells": [')
     assert error_of(host.call("insert_cell", source="x"))["code"] == "NO_FILE"
@@ -210,6 +222,13 @@ def test_a_host_can_read_while_a_cell_runs_and_interrupt_it(jupyter, kernel, hos
         assert list(versions(host)) == ["a"]
         succeed(host, "interrupt_cell")
         assert "KeyboardInterrupt" in running.result()
+
+
+def test_a_cell_that_prints_without_bound_is_cut(host, path):
+    write_notebook(path, a="for _ in range(30): print('x' * 1_000_000, flush=True)")
+    succeed(host, "run_cells", cell_ids=["a"])
+    assert "left out" in saved_cells(path)["a"].outputs[-1].text
+    assert path.stat().st_size < 22_000_000
 
 
 def test_a_cell_cannot_wait_for_a_cell_behind_it(kernel, host):

@@ -121,8 +121,6 @@ def test_what_the_user_types_is_never_lost(tab, host):
 
 
 def test_with_two_tabs_an_edit_is_made_and_a_cell_is_run_once(browser, jupyter, tab, host):
-    if jupyter.setup == "notebook":
-        jupyter.route = "lab/tree"  # one of each
     other = Tab(browser, jupyter)
     other.editor(0).click()
     succeed(host, "insert_cell", source="runs = globals().get('runs', 0) + 1; runs")

@@ -83,6 +83,14 @@ def test_a_kernel_that_never_used_us_imports_nothing_of_ours_for_the_panel(opene
     opened.section("Connected servers", opened=False)
 
 
+def test_the_shortcut_opens_the_panel(tab):
+    tab.command("application:toggle-right-area")
+    expect(tab.panel).to_be_hidden()
+    tab.cell(0).locator(".jp-InputPrompt").click()
+    tab.page.keyboard.press("Alt+Shift+M")
+    expect(tab.panel).to_be_visible()
+
+
 def test_what_is_served_is_listed_counted_and_marked(tab):
     expect(tab.row("Tools", "describe")).to_contain_text("Repeats its arguments.")
     expect(tab.row("Resources", "notes")).to_contain_text("notes://all")

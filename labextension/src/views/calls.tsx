@@ -46,11 +46,11 @@ function Outcome({ tab, call: { ref, name, outcome, seconds } }: { tab: Tab; cal
   );
 }
 
-function Details({ tab, call: { ref, outcome, caller } }: { tab: Tab; call: Call }) {
+function Details({ tab, call: { ref, outcome, caller, started } }: { tab: Tab; call: Call }) {
   const { value = {}, error } = useAnswer(() => tab.request('panel/call', { ref }), [outcome]);
   return (
     <>
-      <Note>{error ?? `${ref}, from ${caller}`}</Note>
+      <Note>{error ?? `${clock(started)}, ${caller}, ${ref}`}</Note>
       {Object.entries(value).map(([title, text]) => (
         <div key={title} className={title === 'Traceback' ? 'jp-mcp-traceback' : undefined}>
           <h4 className="jp-mcp-heading">{title}</h4>

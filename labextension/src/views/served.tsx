@@ -1,3 +1,4 @@
+import { UseSignal } from '@jupyterlab/ui-components';
 import React, { memo } from 'react';
 
 import { serveLine, startServing } from '../kernel';
@@ -17,19 +18,8 @@ const GROUPS: [title: string, belongs: (offer: Offer) => unknown][] = [
 export function Served({ tab }: { tab: Tab }) {
   const { state } = tab;
   if (!state) {
-    const line = serveLine(tab.panel);
-    return (
-      <>
-        <div className="jp-mcp-summary">
-          <span className="jp-mcp-light" />
-          <span className="jp-mcp-label">Not serving</span>
-          <Action label="Start" subject="serving" run={() => startServing(tab.panel, line)} />
-        </div>
-        <div className="jp-mcp-body">
-          <Text>{line}</Text>
-        </div>
-      </>
-    );
+    const { contentChanged } = tab.panel.context.model;
+    return <UseSignal signal={contentChanged}>{() => <Stopped tab={tab} />}</UseSignal>;
   }
   return (
     <>
@@ -46,6 +36,22 @@ export function Served({ tab }: { tab: Tab }) {
         ))}
       </div>
       <Offers tab={tab} offers={state.offers} />
+    </>
+  );
+}
+
+function Stopped({ tab }: { tab: Tab }) {
+  const line = serveLine(tab.panel);
+  return (
+    <>
+      <div className="jp-mcp-summary">
+        <span className="jp-mcp-light" />
+        <span className="jp-mcp-label">Not serving</span>
+        <Action label="Start" subject="serving" run={() => startServing(tab.panel, line)} />
+      </div>
+      <div className="jp-mcp-body">
+        <Text>{line}</Text>
+      </div>
     </>
   );
 }
