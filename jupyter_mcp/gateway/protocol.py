@@ -270,6 +270,8 @@ class Protocol:
         if not request.send:
             raise Refusal(types.INVALID_REQUEST, "To listen, accept text/event-stream.")
         wanted = request.params["notifications"]
+        if wanted.get("taskIds"):  # tasks are only polled, so the acknowledgement leaves these out
+            request.require_tasks()
         lists = [name for name in LISTS if wanted.get(f"{name}ListChanged")]
         uris = wanted.get("resourceSubscriptions") or []
         stamp = {"_meta": {_SUBSCRIPTION_ID: request.id}}

@@ -8,7 +8,9 @@ from http.client import HTTPConnection
 
 import httpx
 import pytest
+from websocket import create_connection
 
+from jupyter_mcp.gateway.audit import SCHEMA_ID
 from support.hosts import MODERN, error_of, events, text_of
 from support.sites import GATED, HTTP_WAYS, Gate, Site
 from support.waiting import wait_for
@@ -231,6 +233,17 @@ def test_calls_and_refusals_go_to_the_audit_trail_without_arguments(site, way):
     ]
     assert found[0]["duration"] > 0
     assert "confidential" not in str(found)
+
+
+def test_jupyter_server_emits_the_audit_trail_as_its_own_events(site):
+    url = site.jupyter.url.replace("http", "ws", 1) + "api/events/subscribe"
+    login = {"Authorization": f"token {site.jupyter.token}"}
+    host = site.host("jupyter")
+    with closing(create_connection(url, 120, header=login, http_no_proxy=["*"])) as socket:
+        host.call("seen")
+        while (event := json.loads(socket.recv()))["schema_id"] != SCHEMA_ID:
+            pass
+    assert (event["caller"], event["tool"], event["outcome"]) == ("owner", "seen", "OK")
 
 
 def test_the_path_statelessness_and_the_rate_limit_are_settings(tmp_path):
