@@ -6,6 +6,7 @@ nothing: its kernel may be dead and its address reused. Only a link that opens s
 
 import json
 import socket
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +25,8 @@ def default_folder() -> Path:
 
 def this_machine() -> str:
     """Where an announced address means something. A sandbox can have a network of its own."""
+    if sys.platform == "darwin":
+        return "this Mac"  # its name changes with each network that it joins
     network = Path("/proc/self/ns/net")
     return f"{socket.gethostname()} {network.readlink() if network.is_symlink() else ''}".strip()
 

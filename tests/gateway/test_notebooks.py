@@ -65,8 +65,10 @@ def test_with_no_notebook_the_host_is_told_how_to_start_one(host):
 
 def test_a_host_hears_of_a_new_notebook_without_asking(host, north):
     host.heard.clear()
-    north.run(serving("north"))
+    # A name of its own, or this list could pass for the one that the last test withdrew.
+    north.run(f"def newcomer(): pass\n{serving('north')}\n%mcp add newcomer")
     wait_for(lambda: host.notifications("notifications/tools/list_changed"))
+    north.run("del newcomer")
     assert not host.notifications("notifications/prompts/list_changed")
     assert text_of(host.call("who")) == "north"
 
