@@ -51,7 +51,7 @@ class _Metadata(BaseModel):
 
 
 class _SavedCell(BaseModel):
-    cell_type: str
+    cell_type: Literal["code", "markdown", "raw"]
     source: str | list[str]
     metadata: _Metadata = _Metadata()
 

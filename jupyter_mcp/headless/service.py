@@ -11,9 +11,11 @@ from typing import Any
 from jupyter_mcp.access.caller import OWNER, Caller
 from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.settings import DEFAULT_WAIT, load_settings
+from jupyter_mcp.headless.monitoring import monitoring_routes
 from jupyter_mcp.headless.program import Program
 from jupyter_mcp.headless.workers import Workers
 from jupyter_mcp.options import ServeOptions
+from jupyter_mcp.transports.port import Listener
 from jupyter_mcp.transports.stdio import serve_stdio
 
 log = logging.getLogger(__name__)
@@ -80,24 +82,17 @@ class Service:
 
         def identify() -> Caller:
             nonlocal has_host
-            if not has_host:
-                has_host = True
-                timer.cancel()
-                loop.call_later(_PROBE_SECONDS, self._workers.wanted.set)
+            has_host = True
             return OWNER
 
-        loop = asyncio.get_running_loop()
-        timer = loop.call_later(_PROBE_SECONDS, self._workers.wanted.set)
+        asyncio.get_running_loop().call_later(_PROBE_SECONDS, self._workers.wanted.set)
         await serve_stdio(self._gateway, self._stdout, identify, stop=self._stop)
         if not has_host and not self._signals:  # an empty stdin: all that is left is to try it
             self._workers.wanted.set()
             await asyncio.wait([self._greeting])
-        await self._let_calls_end(time.monotonic())
+        await self._let_calls_end()
 
     async def _on_port(self) -> None:
-        from jupyter_mcp.headless.monitoring import monitoring_routes
-        from jupyter_mcp.transports.port import Listener
-
         listener = Listener(self._gateway, self._options)
         listener.application.routes |= monitoring_routes(self._gateway, self._workers)
         self._where = listener.url
@@ -107,7 +102,7 @@ class Service:
         await self._stop.wait()
         # Refusing connections sends a proxy to another replica, with a call that has not run.
         self._gateway.closing.set()
-        await asyncio.gather(listener.stop(self._grace + 1), self._let_calls_end(time.monotonic()))
+        await asyncio.gather(listener.stop(self._grace + 1), self._let_calls_end())
 
     @property
     def _grace(self) -> float:
@@ -115,9 +110,10 @@ class Service:
         waits = [notebook.catalog.wait for notebook in self._gateway.notebooks.all]
         return self._gateway.settings.wait or max(filter(None, waits), default=DEFAULT_WAIT)
 
-    async def _let_calls_end(self, since: float) -> None:
+    async def _let_calls_end(self) -> None:
         """Tasks and overdue calls have no request that waits for them, but may be half done."""
-        while time.monotonic() < since + self._grace:
+        deadline = time.monotonic() + self._grace
+        while time.monotonic() < deadline:
             calls = [call for link in self._gateway.notebooks.links for call in link.calls.values()]
             if not calls and not self._gateway.in_flight:
                 return

@@ -64,8 +64,8 @@ class _Errand:
         except Exception as error:  # noqa: BLE001  (the user's executor, or a pickle of theirs)
             self._fail(error)
             return
-        future.add_done_callback(self._ended)
         call.on_stop = call.on_stop or partial(_submitter.submit, self._recall, future)
+        future.add_done_callback(self._ended)
 
     def _pack(self) -> bytes:
         if self._packed is None:
@@ -92,6 +92,7 @@ class _Errand:
 
     def _ended(self, future: Future[Any]) -> None:
         gates.tickets.pop(self._ticket, None)
+        self._call.on_stop = lambda: None  # Dask keeps a result for as long as its future lives
         if not self._call.done:  # this is the executor's thread, which has others to serve
             self._server.workers.submit(
                 self._server.scheduler.context.copy().run, self._answer, future

@@ -58,7 +58,7 @@ def hold(name: str):
     until(f"{name}-go.flag")
     return name
 
-@tool(executor=pool, timeout=2)
+@tool(executor=pool)
 def tally(name: str):
     with open(f"{name}.txt", "a") as file:
         file.write("x")
@@ -189,10 +189,10 @@ def test_waiting_calls_hold_neither_the_kernel_nor_threads_and_cancelled_ones_ne
 def test_a_call_that_is_only_queued_at_the_deadline_is_busy_and_not_timed_out(pooled):
     held = pooled.host.begin("hold", name="b")
     pooled.until("b-began.flag")
-    with StdioHost(pooled.home, "--wait", "0.5") as hasty:
-        wait_for(lambda: "dawdle" in hasty.tools())
-        assert error_of(hasty.call("dawdle"))["code"] == "BUSY"
-        assert error_of(hasty.call("tally", name="late"))["code"] == "BUSY"
+    pooled.kernel.run("serve(wait=0.5)")
+    assert error_of(pooled.host.call("dawdle"))["code"] == "BUSY"
+    assert error_of(pooled.host.call("tally", name="late"))["code"] == "BUSY"
+    pooled.kernel.run("serve()")
     pooled.mark("b-go.flag")
     pooled.host.finish(held)
     assert pooled.json("tally", name="late") == 1

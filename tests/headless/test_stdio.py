@@ -50,6 +50,7 @@ def test_a_notebook_runs_as_it_was_saved_but_under_the_command_lines_rules(home,
         "def settings(): return [region, n, code, os.environ['SPEC']]",
         "%mcp serve settings --port 0 --allow-exec --instructions 'Ask about sales.'",
         "r = %mcp_call self settings",
+        "from jupyter_mcp.kernel.server import current\nassert current().url is None",
         "@tool\ndef own(): return r.data\n@tool\ndef fail(): raise OSError('disk on fire')",
         kernel="own",
     )
@@ -63,7 +64,6 @@ def test_a_notebook_runs_as_it_was_saved_but_under_the_command_lines_rules(home,
         kernel = facts(host)
         assert kernel["cwd"] == str(path.parent)
         assert not {"jupyter_mcp", "importlib", "inside"} & set(kernel["names"])
-        assert not psutil.Process(kernel["pid"]).net_connections("tcp") or sys.platform != "linux"
         assert not discover(home / "runtime" / "mcp")
         ref = error_of(host.call("fail"))["details"]["ref"]
         said = []
@@ -111,6 +111,15 @@ def test_with_nothing_on_stdin_the_notebook_is_tried(home, cell, status, said):
     done = jupyter_mcp(home, "run", write_cells(home / "a.ipynb", cell), status=status)
     assert said in done.stderr
     assert not done.stdout
+
+
+def test_a_host_that_only_probes_runs_no_cell(home):
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}}
+    hello["clientInfo"] = {"name": "probe", "version": "1"}
+    probe = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello})
+    done = jupyter_mcp(home, "run", write_cells(home / "a.ipynb", "open('ran', 'w')"), stdin=probe)
+    assert "serverInfo" in done.stdout
+    assert not (home / "ran").exists()
 
 
 @pytest.mark.parametrize("end", ["stdin", "SIGTERM"])

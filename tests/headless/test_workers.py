@@ -73,6 +73,12 @@ class Pool(Service):
         wait_for((self.home / f"{name}-began.flag").exists)
         return call, int((self.home / f"{name}.pid").read_text())
 
+    def refuses(self):
+        try:
+            self.web.get("health")
+        except httpx.TransportError as error:
+            return isinstance(error, httpx.ConnectError)
+
     def release(self, name):
         (self.home / f"{name}-go.flag").touch()
 
@@ -189,7 +195,13 @@ def test_a_kernel_is_started_again_with_growing_pauses_until_it_serves(home):
         service.logged(r"(?s)ended.*in 0.25 s.*Cell 2 of pool.ipynb failed.*in 0.5 s")
         (home / "broken.flag").unlink()
         assert [service.web.get(path).status_code for path in ("health", "ready")] == [200, 503]
-        assert int(text_of(host.call("pid"))) != first
+        held, second = service.hold("a")
+        assert second != first
+        service.process.terminate()
+        wait_for(service.refuses)
+        service.process.terminate()  # the second signal does not wait
+        assert error_of(held.result())["code"] == "NOT_SERVING"
+        assert service.process.wait(60) == 0
 
 
 def test_sigterm_closes_the_port_and_finishes_the_calls_that_were_taken(home):
@@ -198,14 +210,7 @@ def test_sigterm_closes_the_port_and_finishes_the_calls_that_were_taken(home):
         calls = [service.hold("a")[0], service.hold("b")[0], service.begin("pid")]
         wait_for(lambda: service.metric("calls_waiting") == 1)
         service.process.terminate()
-
-        def refuses():
-            try:
-                service.web.get("health")
-            except httpx.TransportError as error:
-                return isinstance(error, httpx.ConnectError)
-
-        wait_for(refuses)
+        wait_for(service.refuses)
         service.release("a")
         service.release("b")
         assert not any(call.result().get("isError") for call in calls)
