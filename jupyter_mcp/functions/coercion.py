@@ -15,6 +15,13 @@ from jupyter_mcp.functions.schemas import Schema, branches
 Location = tuple[str | int, ...]
 
 _DATES = {"date", "date-time", "time"}
+_READY: dict[str, tuple[type, ...]] = {
+    "number": (int, float),
+    "integer": (int,),
+    "string": (str,),
+    "boolean": (bool,),
+    "null": (type(None),),
+}
 _NUMERAL = re.compile(r"\s*[-+]?[\d.]+\s*")
 
 
@@ -70,12 +77,21 @@ def _could_be(schema: Schema, value: dict[str, Any]) -> bool:
 
 def _coerce_items(items: Any, schema: Schema, root: Schema, closed: bool, at: Location) -> Any:
     positions, rest = schema.get("prefixItems", ()), schema.get("items", {})
-    if not positions and not rest:
+    if not positions and (not rest or _are_ready(items, rest, root)):
         return items
     return [
         coerce(item, positions[n] if n < len(positions) else rest, root, closed=closed, at=(*at, n))
         for n, item in enumerate(items)
     ]
+
+
+def _are_ready(items: list[Any], schema: Schema, root: Schema) -> bool:
+    """Whether `coerce` would leave every item as it is, which a long list should not wait for."""
+    options = branches(schema, root)
+    if any("format" in option or "enum" in option or "const" in option for option in options):
+        return False
+    ready = {kind for option in options for kind in _READY.get(str(option.get("type")), ())}
+    return set(map(type, items)) <= ready
 
 
 def _coerce_fields(fields: Any, schema: Schema, root: Schema, closed: bool, at: Location) -> Any:

@@ -20,6 +20,7 @@ Redactor = Callable[[Any], Any]
 KEPT_CALLS = 200
 _SHOWN = 4000  # characters of each text
 _KEPT = _SHOWN + 1000  # more, so that a secret on the edge is whole when the redactor meets it
+_KEPT_ITEMS = 20  # of each list or object in arguments that are too long
 _KEPT_HOSTS = 20
 
 
@@ -114,7 +115,7 @@ def _abridged(value: Any, room: list[int]) -> Any:
         return value
     kept: dict[Any, Any] = {}
     for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        if room[0] < 0:
+        if room[0] < 0 or len(kept) == _KEPT_ITEMS:
             kept["…"] = f"… {len(value) - len(kept)} more"
             break
         kept[_abridged(key, room)] = _abridged(item, room)
