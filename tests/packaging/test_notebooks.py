@@ -12,7 +12,13 @@ SHOWN = {
         ("plot", "image/png", "iVBOR"),
         ("search", "text/html", "Torgersen"),
         ("to-frame", "text/plain", "Krill"),
-    ]
+    ],
+    "data.ipynb": [
+        ("share", "text/plain", "100,000 rows"),
+        ("query", "text/html", "north"),
+        ("apply", "text/plain", "99997"),
+        ("undo", "text/plain", "100000"),
+    ],
 }
 
 
