@@ -214,3 +214,21 @@ def test_a_call_whose_worker_dies_is_not_run_again(pooled):
     assert error_of(pooled.host.call("crash"))["code"] == "KERNEL_DIED"
     assert (pooled.home / "crash.txt").read_text() == "x"
     assert pooled.kernel.value("factor") > 0
+
+
+@pytest.mark.parametrize(("copy", "calls"), [("job", 1), ("pickle.loads(pickle.dumps(job))", 0)])
+def test_an_executor_of_any_other_kind_may_call_its_work_or_pickle_it(served, copy, calls):
+    served.kernel.run(f"""
+        import pickle
+        from concurrent.futures import Executor, ThreadPoolExecutor
+        class Own(Executor):
+            def submit(self, job): return ThreadPoolExecutor(1).submit({copy})
+        calls = []
+
+        @tool(executor=Own())
+        def double(n: int):
+            calls.append(n)
+            return 2 * n
+    """)
+    assert served.json("double", n=21) == 42
+    assert served.kernel.value("len(calls)") == calls
