@@ -1,5 +1,6 @@
-"""Reading and changing a notebook in nbformat's shape. `labextension/src/cells.ts` does the same
-to a notebook that is open, and takes the same requests.
+"""Reading and changing a notebook in nbformat's shape.
+
+`labextension/src/cells.ts` takes the same requests for a notebook that is open.
 """
 
 from hashlib import blake2b
@@ -10,11 +11,19 @@ from jupyter_mcp.errors import ToolError
 Cell = dict[str, Any]
 Notebook = dict[str, Any]
 
+_NEEDS = {"write": ["editable"], "delete": ["editable", "deletable"]}
+
 
 def version(cell: Cell) -> str:
     """A word that changes with the cell's type or source. Hosts quote it to show what they saw."""
     text = f"{cell['cell_type']}\n{cell['source']}"
     return "v" + blake2b(text.encode(errors="replace"), digest_size=4).hexdigest()
+
+
+def stale(cell_id: str) -> ToolError:
+    # The present version is not given: an edit that quoted it would overwrite unseen work.
+    message = f"Cell {cell_id} is not at that version, so nothing was done. Read it again."
+    return ToolError(message, "STALE_CELL")
 
 
 def with_ids(notebook: Notebook) -> Notebook:
@@ -47,7 +56,6 @@ def select(cells: list[Cell], ids: list[str] | None, outputs: bool) -> list[Cell
             "id": cell["id"],
             "cell_type": cell["cell_type"],
             "source": cell["source"],
-            "metadata": {} if ids is None else cell.get("metadata", {}),
             "execution_count": cell.get("execution_count"),
             "outputs": kept if outputs else [{"output_type": o["output_type"]} for o in kept],
         }
@@ -66,7 +74,10 @@ def edited(cells: list[Cell], edit: dict[str, Any]) -> list[Cell]:
     index = position(cells, edit["id"])
     cell = cells[index]
     if version(cell) != version(edit["expected"]):
-        raise ToolError(f"Cell {edit['id']} has just been changed. Read it again.", "STALE_CELL")
+        raise stale(edit["id"])
+    for right in _NEEDS.get(action, ()):
+        if cell["metadata"].get(right) is False:
+            raise ToolError(f"The user has marked cell {cell['id']} as not {right}.", "FORBIDDEN")
     if action == "delete":
         del cells[index]
     elif action == "move":

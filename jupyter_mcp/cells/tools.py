@@ -5,21 +5,25 @@ and the cells that it runs can start. Docstrings here are what the model reads: 
 """
 
 import os
+import time
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 from jupyter_mcp.cells.asking import ask, jupyter_peer
-from jupyter_mcp.cells.document import Cell, select, version, with_ids
+from jupyter_mcp.cells.document import Cell, select, stale, version, with_ids
 from jupyter_mcp.cells.showing import in_full, outline
 from jupyter_mcp.context import Context
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.kernel.offers import Offer, builtin
 from jupyter_mcp.kernel.server import Server
+from jupyter_mcp.link.peer import Peer
 
 CellType = Literal["code", "markdown", "raw"]
 
 _NO_CALL = Context()
+_KEPT_CELLS = 32
+_LINK_SECONDS = 3
 _UNSAVED = "This is the file as it was last saved. Its editor may hold later changes.\n"
 
 
@@ -28,6 +32,8 @@ class CellTools:
 
     def __init__(self, server: Server) -> None:
         self._server = server
+        self._expects_jupyter = "JPY_SESSION_NAME" in os.environ
+        self._shown: dict[str, Cell] = {}  # the latest, so that an edit need not ask for its cell
 
     def offers(self) -> list[Offer]:
         options = self._server.options
@@ -77,11 +83,14 @@ class CellTools:
             "outputs": outputs and bool(cell_ids),
         }
         note = ""
-        if jupyter_peer(self._server):
+        if self._peer():
             cells = self._ask("cells/read", wanted, ctx)
         else:
             cells, note = select(self._saved_cells(), **wanted), _UNSAVED  # type: ignore[arg-type]
-        return in_full(cells, note, outputs=outputs) if cell_ids else note + outline(cells)
+        if not cell_ids:
+            return note + outline(cells)
+        self._remember(*cells)
+        return in_full(cells, note, outputs=outputs)
 
     def insert_cell(
         self,
@@ -106,7 +115,6 @@ class CellTools:
     ) -> str:
         """Replace a cell's source or, given `old`, just the one place where that text stands."""
         cell = self._as_read(cell_id, version, ctx)
-        _check_unlocked(cell, "editable")
         source = _lines(source)
         if old:
             if (count := cell["source"].count(old := _lines(old))) != 1:
@@ -128,9 +136,7 @@ class CellTools:
 
     def delete_cell(self, cell_id: str, version: str, ctx: Context = _NO_CALL) -> str:
         """Delete a cell."""
-        cell = self._as_read(cell_id, version, ctx)
-        _check_unlocked(cell, "editable", "deletable")
-        self._edit("delete", cell, ctx)
+        self._edit("delete", self._as_read(cell_id, version, ctx), ctx)
         return f"Deleted cell {cell_id}."
 
     def clear_cell(self, cell_id: str, version: str, ctx: Context = _NO_CALL) -> str:
@@ -161,21 +167,37 @@ class CellTools:
         return "Interrupted the running cell."
 
     def _as_read(self, cell_id: str, seen: str, ctx: Context) -> Cell:
-        cell: Cell = self._ask("cells/read", {"ids": [cell_id], "outputs": False}, ctx)[0]
+        """The cell as the host saw it. Whoever makes the edit checks that it still is so."""
+        cell = self._shown.get(cell_id)
+        if cell is None or version(cell) != seen:
+            [cell] = self._ask("cells/read", {"ids": [cell_id], "outputs": False}, ctx)
         if version(cell) != seen:
-            # The present version is not given: an edit that quoted it would overwrite unseen work.
-            message = f"Cell {cell_id} is not at version {seen}, so nothing was changed."
-            raise ToolError(f"{message} Read it again with read_notebook.", "STALE_CELL")
+            raise stale(cell_id)
         return cell
+
+    def _remember(self, *cells: Cell) -> None:
+        bare = {c["id"]: {key: c[key] for key in ("id", "cell_type", "source")} for c in cells}
+        # Replaced and never changed, since each call has its own thread.
+        self._shown = dict(list((self._shown | bare).items())[-_KEPT_CELLS:])
 
     def _edit(self, action: str, cell: Cell, ctx: Context, **details: Any) -> str:
         expected = {"cell_type": cell["cell_type"], "source": cell["source"]}
         edit = {"action": action, "id": cell["id"], "expected": expected, **details}
         self._ask("cells/edit", edit, ctx)
+        self._remember(cell | details)
         return f"Done. Cell {cell['id']} is at version {version(cell | details)}."
 
+    def _peer(self) -> Peer | None:
+        # Jupyter Server finds a kernel a moment after it begins to serve, and the next cell or a
+        # waiting host can be quicker. A server that never came is not waited for again.
+        deadline = time.monotonic() + _LINK_SECONDS
+        while not (peer := jupyter_peer(self._server)) and self._expects_jupyter:
+            time.sleep(0.02)
+            self._expects_jupyter = time.monotonic() < deadline
+        return peer
+
     def _ask(self, method: str, params: dict[str, Any], ctx: Context) -> Any:
-        if peer := jupyter_peer(self._server):
+        if peer := self._peer():
             return ask(peer, method, params, ctx)
         raise ToolError(
             "No Jupyter Server with jupyter_mcp runs this kernel, as under VS Code. Its editor "
@@ -203,9 +225,3 @@ class CellTools:
 def _lines(text: str) -> str:
     # An editor counts CRLF as one character and its model as two, and they would drift apart.
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _check_unlocked(cell: Cell, *rights: str) -> None:
-    for right in rights:
-        if cell["metadata"].get(right) is False:
-            raise ToolError(f"The user has marked cell {cell['id']} as not {right}.", "FORBIDDEN")

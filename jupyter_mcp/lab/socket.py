@@ -15,7 +15,6 @@ from tornado.web import HTTPError
 from tornado.websocket import WebSocketHandler
 
 from jupyter_mcp.errors import UsageError
-from jupyter_mcp.lab.invitations import Invitations
 from jupyter_mcp.lab.notebooks import Notebooks
 from jupyter_mcp.lab.tabs import Tab
 from jupyter_mcp.link.peer import LinkClosed, Refusal
@@ -83,6 +82,8 @@ class TabSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
 
     async def _result(self, tab: Tab, method: str, params: Message) -> Any:
         if not method.startswith("panel/"):
+            from jupyter_mcp.lab.invitations import Invitations  # kept out of the start-up
+
             invitations = Invitations(self._notebooks, tab, self.request)
             return await asyncio.to_thread(invitations.method(method), **params)
         try:

@@ -11,6 +11,11 @@ import { NotebookPanel } from '@jupyterlab/notebook';
 import { Refusal } from './channel';
 import { Edit } from './protocol';
 
+const NEEDS: Partial<Record<Edit['action'], string[]>> = {
+  write: ['editable'],
+  delete: ['editable', 'deletable'],
+};
+
 interface Selection {
   ids: string[] | null;
   outputs: boolean;
@@ -23,7 +28,6 @@ export function readCells(panel: NotebookPanel, { ids, outputs }: Selection): ob
     id: model.id,
     cell_type: model.type,
     source: model.sharedModel.getSource(),
-    metadata: ids ? model.metadata : {},
     ...results(model, outputs),
   }));
 }
@@ -62,7 +66,13 @@ export function editCell(panel: NotebookPanel, edit: Edit): void {
   const shared = cell.model.sharedModel as YCodeCell;
   const { cell_type, source } = edit.expected;
   if (cell.model.type !== cell_type || shared.getSource() !== source) {
-    throw new Refusal('STALE_CELL', `Cell ${edit.id} has just been changed. Read it again.`);
+    const message = `Cell ${edit.id} is not at that version, so nothing was done. Read it again.`;
+    throw new Refusal('STALE_CELL', message);
+  }
+  for (const right of NEEDS[edit.action] ?? []) {
+    if (shared.getMetadata(right) === false) {
+      throw new Refusal('FORBIDDEN', `The user has marked cell ${edit.id} as not ${right}.`);
+    }
   }
 
   if (edit.action === 'clear') {
@@ -145,7 +155,7 @@ function difference(before: string, after: string): [start: number, end: number,
   return [offset(head), offset(old.length - tail), now.slice(head, now.length - tail).join('')];
 }
 
+/** Draw the eye to a change. Opacity costs the page no layout and no painting. */
 function flash(cell: Cell): void {
-  const color = getComputedStyle(document.body).getPropertyValue('--jp-brand-color3');
-  cell.node.animate({ backgroundColor: [color, 'transparent'] }, 1500);
+  cell.node.animate({ opacity: [0.2, 1] }, 500);
 }

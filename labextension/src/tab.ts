@@ -19,6 +19,7 @@ export interface ToolResult {
   isError?: boolean;
 }
 
+const FLOOD = 20; // calls in one update: too fast to read, so drawing can leave them the processor
 const PROTOCOL_VERSION = '2026-07-28';
 const ENVELOPE = {
   'io.modelcontextprotocol/protocolVersion': PROTOCOL_VERSION,
@@ -133,8 +134,12 @@ export class Tab {
         return;
       }
       mark = news.mark;
+      const flood = (news.total ?? 0) - (this.state?.total ?? Infinity) > FLOOD;
       this.state = { ...this.state, ...news } as State;
       this.changed.emit();
+      if (flood) {
+        await new Promise(resolve => setTimeout(resolve, 1000));
+      }
     }
   }
 }

@@ -270,10 +270,13 @@ def test_a_guest_needs_the_scope_as_well_as_the_flag(jupyter, kernel, host, path
             assert error_of(guest.call(name))["code"] == "FORBIDDEN"
 
 
-def test_the_example_in_the_docs_works(kernel, host, path):
-    serve, outline = examples("cells.md")
-    kernel.run(serve)
-    assert kernel.run(outline).text.count("code[]") == 3
+def test_the_example_in_the_docs_reaches_jupyter_in_the_moment_that_serving_begins(
+    kernel, host, path
+):
+    kernel.run("%mcp stop")
+    outline = kernel.run("".join(examples("cells.md"))).text
+    assert outline.count("code[]") == 3
+    assert "last saved" not in outline
 
 
 def test_edits_follow_a_renamed_notebook(jupyter, kernel, host):

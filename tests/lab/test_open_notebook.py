@@ -1,4 +1,4 @@
-"""A host works on a notebook that is open in a browser, with the package installed from its wheel."""
+"""A host works on a notebook that is open in a browser. The package comes from its wheel."""
 
 import pytest
 from playwright.sync_api import expect
@@ -98,8 +98,15 @@ def test_a_failing_cell_stops_the_rest(tab, host):
     assert "--- output" not in succeed(host, "read_notebook", cell_ids=["b"])
 
 
+def test_a_cell_that_the_user_locked_stays(tab, host):
+    tab.page.evaluate("notebook.content.widgets[0].model.setMetadata('deletable', false)")
+    result = host.call("delete_cell", cell_id="a", version=versions(host)["a"])
+    assert error_of(result)["code"] == "FORBIDDEN"
+
+
 def test_what_the_user_types_is_never_lost(tab, host):
     seen = versions(host)["b"]
+    succeed(host, "read_notebook", cell_ids=["b"])  # so that only the tab can know of the change
     tab.editor(1).click()
     tab.page.keyboard.type("0")
     stale = host.call("edit_cell", cell_id="b", version=seen, source="lost")

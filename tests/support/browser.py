@@ -67,7 +67,8 @@ class Tab:
                 const shared = notebook.model.sharedModel;
                 notebook.content.mode = 'command';
                 shared.deleteCellRange(0, shared.cells.length);
-                shared.insertCells(0, cells.map(([id, source]) => ({ id, source, cell_type: 'code' })));
+                const code = ([id, source]) => ({ id, source, cell_type: 'code' });
+                shared.insertCells(0, cells.map(code));
                 shared.clearUndoHistory();
                 notebook.content.activeCellIndex = 0;
             }""",

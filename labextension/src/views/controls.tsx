@@ -1,7 +1,7 @@
 /** The pieces that the sections share. Others' text only ever goes in as a React child. */
 
 import { Clipboard, showErrorMessage } from '@jupyterlab/apputils';
-import { Button, caretDownIcon, caretRightIcon } from '@jupyterlab/ui-components';
+import { Button } from '@jupyterlab/ui-components';
 import React, { DependencyList, ReactNode, useEffect, useState } from 'react';
 
 /** Do what the user asked for, and tell them if it fails. */
@@ -72,10 +72,8 @@ interface RowProps {
 
 export function Row({ name, detail, end, children }: RowProps) {
   const [open, setOpen] = useState(false);
-  const caret = open ? caretDownIcon : caretRightIcon;
   const label = (
     <>
-      <span className="jp-mcp-caret">{children && <caret.react tag="span" />}</span>
       <span className="jp-mcp-name">{name}</span>
       <span className="jp-mcp-detail" title={detail}>
         {detail}
@@ -146,6 +144,8 @@ export function Form(props: {
   );
 }
 
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' });
+
 export function clock(seconds: number): string {
-  return new Date(seconds * 1000).toLocaleTimeString(undefined, { hourCycle: 'h23' });
+  return CLOCK.format(seconds * 1000);
 }
