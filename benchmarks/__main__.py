@@ -18,19 +18,20 @@ def main() -> None:
     parser.add_argument("--scale", type=int, choices=(1, 10), help="only this size of input")
     parser.add_argument("--publish", action="store_true", help="rewrite docs/performance.md")
     arguments = parser.parse_args()
-    if arguments.publish and (arguments.names or arguments.scale):
-        parser.error("--publish takes its figures from one whole run")
-    rows, path = [], os.environ["PATH"]
+    if arguments.publish and arguments.scale:
+        parser.error("--publish needs both sizes")
+    path = os.environ["PATH"]
     for name in arguments.names or NAMES:
+        rows = []
         for scale in [arguments.scale] if arguments.scale else (1, 10):
             with tempfile.TemporaryDirectory() as folder:
                 os.environ["PATH"] = path
                 os.environ.update(home_variables(Path(folder)))
                 for row in import_module(f"benchmarks.{name}").measure(Path(folder), scale):
-                    print(line(row, scale), flush=True)
-                    rows.append((name, scale, row))
-    if arguments.publish:
-        publish(rows)
+                    print(line(row), flush=True)
+                    rows.append(row)
+        if arguments.publish:
+            publish(name, rows)
 
 
 main()

@@ -1,67 +1,54 @@
-"""Figures as a table and a plot."""
+"""Figures as the tables and the plot of docs/performance.md."""
 
 import re
 
 from benchmarks.harness import ROOT, Row
 
 _PAGE = ROOT / "docs" / "performance.md"
-_HEADINGS = {
-    "stdio": "Over stdio",
-    "web": "Over HTTP",
-    "kernel": "The cost to the kernel",
-    "client": "Calling other servers",
-    "data": "Shared data",
-    "lab": "Cell tools and the panel",
-    "deploy": "As a service",
-}
+_HEAD = "| measure | ours | beside | theirs | ratio | target |\n|---|--:|---|--:|--:|--:|\n"
 
 
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+def _figure(value: float, unit: str) -> str:
+    return f"{value:,.0f} {unit}".strip() if value >= 100 else f"{value:.3g} {unit}".strip()
 
 
-def _misses(row: Row, scale: int) -> bool:
-    return scale == 1 and row.target is not None and row.ratio > row.target
-
-
-def line(row: Row, scale: int) -> str:
-    """A row of a Markdown table. Targets are set for the usual size."""
-    target = f"{row.target:.3g}" if row.target is not None and scale == 1 else ""
+def line(row: Row) -> str:
+    """A row of a Markdown table."""
+    target = "" if row.target is None else f"{row.target:.3g}"
     cells = [
         row.measure,
-        f"{_figure(row.ours)} {row.unit}",
+        _figure(row.ours, row.unit),
         row.peer,
-        f"{_figure(row.theirs)} {row.unit}",
+        _figure(row.theirs, row.unit),
         f"{row.ratio:.2f}" if row.ratio >= 0.095 else f"{row.ratio:.2g}",
-        f"{target}, **missed**" if _misses(row, scale) else target,
+        f"{target}, **missed**" if row.target and row.ratio > row.target else target,
     ]
     return f"| {' | '.join(cells)} |"
 
 
-def publish(rows: list[tuple[str, int, Row]]) -> None:
-    """Put the figures between the marks in the page, and draw its plot."""
-    text = ""
-    for group, heading in _HEADINGS.items():
-        text += f"\n### {heading}\n\n| measure | ours | beside | theirs | ratio | target |\n"
-        text += "|---|--:|---|--:|--:|--:|\n"
-        text += "".join(f"{line(row, scale)}\n" for name, scale, row in rows if name == group)
-    before, _, after = re.split("<!-- figures -->", _PAGE.read_text(encoding="utf-8"))
-    _PAGE.write_text(f"{before}<!-- figures -->\n{text}\n<!-- figures -->{after}", encoding="utf-8")
-    _plot([row for _, scale, row in rows if scale == 1 and row.target and row.unit == "ms"])
+def publish(name: str, rows: list[Row]) -> None:
+    """Replace the table that follows `<!-- name -->` in the page, and draw the plot again."""
+    table = _HEAD + "".join(f"{line(row)}\n" for row in rows)
+    page = _PAGE.read_text(encoding="utf-8")
+    page = re.sub(rf"(<!-- {name} -->\n)(?:\|.*\n)*", lambda found: found[1] + table, page)
+    _PAGE.write_text(page, encoding="utf-8")
+    _plot(re.findall(r"^\| (.+) \| .+ m?s \| (.+) \| .+ \| (.+) \| ([\d.]+).* \|$", page, re.M))
 
 
-def _plot(rows: list[Row]) -> None:
+def _plot(rows: list[tuple[str, str, str, str]]) -> None:
+    """The times that have a target."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(10, 0.26 * len(rows) + 1), layout="constrained")
+    figure = Figure(figsize=(10, 0.2 * len(rows) + 1), layout="constrained")
     axes, places = figure.subplots(), range(len(rows))
-    colours = ["#d95f02" if _misses(row, 1) else "#1b78b4" for row in rows]
-    axes.scatter([row.ratio for row in rows], places, c=colours, zorder=3, label="measured")
-    axes.scatter([row.target for row in rows], places, marker="|", c="black", s=120, label="target")
-    axes.set_yticks(places, [f"{row.measure} / {row.peer}" for row in rows], fontsize=8)
+    ratios, targets = ([float(row[column]) for row in rows] for column in (2, 3))
+    colours = ["#d95f02" if r > t else "#1b78b4" for r, t in zip(ratios, targets, strict=True)]
+    axes.scatter(targets, places, marker="|", c="black", s=120, label="target")
+    axes.scatter(ratios, places, c=colours, zorder=3, label="measured")
+    axes.set_yticks(places, [f"{measure} / {peer}" for measure, peer, *_ in rows], fontsize=7.5)
     axes.set(xscale="log", xlabel="our time as a share of the other's (less is better)")
     axes.set_ylim(len(rows), -1)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.3)
-    axes.legend(loc="lower left")
+    axes.legend(loc="upper right")
     figure.savefig(ROOT / "docs" / "images" / "performance.png", dpi=110)

@@ -14,7 +14,7 @@ from support.kernels import Kernel
 
 
 def measure(home: Path, scale: int) -> Iterator[Row]:
-    rows, characters = 100 * scale, 90_000 * scale
+    rows, characters = 100 * scale, 90_000 if scale == 1 else 800_000
     source = f"""{rivals.ADD}{rivals.TABLES}
 sales, words = make_frame({rows}), ("lorem ipsum dolor sit amet\\n" * {characters})[:{characters}]
 def text(): return words
@@ -22,7 +22,9 @@ def total(numbers: list[float]): return sum(numbers)
 """
     with ExitStack() as stack:
         kernel = stack.enter_context(closing(Kernel(home)))
-        kernel.run(f"{source}def frame(): return sales\n%mcp serve add text total frame")
+        kernel.run(
+            f"{source}def frame(): return sales\n%mcp serve add text total frame --max-result 1000000"
+        )
         source += "def frame(): return sales.to_csv()"
         stock = [
             rivals.stock_command(home, peer, source, "(add, text, total, frame)")
@@ -43,9 +45,16 @@ def total(numbers: list[float]): return sum(numbers)
             yield from _rows("stdio: 16 calls in flight", calls, 0.25, 300)
             yield from _starts(stock)
         calls = [wire.caller("frame", "revenue") for wire in wires]
-        yield from _rows(f"stdio: a frame of {rows:,} rows", calls, 0.5, 500)
+        yield from _rows(
+            f"stdio: a frame of {rows:,} rows", calls, 0.5 if scale == 1 else None, 500 // scale
+        )
         calls = [wire.caller("text", "lorem") for wire in wires]
-        yield from _rows(f"stdio: a text of {characters // 1000} kB", calls, 0.75, 500)
+        yield from _rows(
+            f"stdio: a text of {characters // 1000} kB",
+            calls,
+            0.75 if scale == 1 else None,
+            500 // scale,
+        )
         numbers = [0.5] * 1000 * scale
         calls = [wire.caller("total", str(len(numbers) // 2), numbers=numbers) for wire in wires]
         yield from _rows(f"stdio: an argument of {len(numbers):,} numbers", calls, None, 300)
@@ -92,7 +101,7 @@ def _listing(home: Path, number: int) -> Iterator[Row]:
         kernel.run(f"{source}from jupyter_mcp import serve; serve(*many)")
         wires = [stack.enter_context(Stdio(command)) for command in (rivals.OURS, *stock)]
         lists = [_all_pages(wire, number) for wire in wires]
-        yield from _rows(f"stdio: tools/list of {number:,} tools", lists, 0.25, 20)
+        yield from _rows(f"stdio: tools/list of {number:,} tools", lists, 0.25, 20_000 // number)
 
 
 def _all_pages(wire: Stdio, number: int) -> Callable[[], object]:
