@@ -12,6 +12,7 @@ from typing import Any
 
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.kernel.offers import Declaration, Offer, make_offer
+from jupyter_mcp.wording import did_you_mean
 
 
 @dataclass(eq=False)
@@ -47,10 +48,8 @@ class Registry:
         """A binding for the function that `name` holds, with the options that it has already."""
         variable = name.partition(".")[0]
         if variable not in self.namespace:
-            from difflib import get_close_matches
-
-            near = get_close_matches(name, [k for k, v in self.namespace.items() if callable(v)], 1)
-            advice = f"Did you mean {near[0]}?" if near else "Run the cell that defines it first."
+            functions = [key for key, value in self.namespace.items() if callable(value)]
+            advice = did_you_mean(name, functions) or "Run the cell that defines it first."
             raise UsageError(f"There is no function {name}. {advice}")
         return self._bind(self._resolve(name), name, variable, self._declared(name))
 

@@ -6,6 +6,7 @@ in one of this package's modules, which is imported when the word is first used.
 
 from collections.abc import Callable
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -20,6 +21,7 @@ from IPython.core.magic import (
 
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.magics.startup import prepare_for_mcp
+from jupyter_mcp.wording import did_you_mean
 
 Command = Callable[[InteractiveShell, str], object]
 
@@ -36,10 +38,7 @@ def command(word: str) -> Command:
         if word in words:
             found: Command = import_module(f"{__name__}.{module}").COMMANDS[word]
             return found
-    from difflib import get_close_matches
-
-    near = get_close_matches(word, [word for words in WORDS.values() for word in words], 1)
-    advice = f"Did you mean %mcp {near[0]}?" if near else "%mcp help lists what there is."
+    advice = did_you_mean(word, chain(*WORDS.values())) or "%mcp help lists what there is."
     raise UsageError(f"There is no %mcp {word}. {advice}")
 
 

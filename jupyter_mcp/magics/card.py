@@ -10,6 +10,7 @@ from jupyter_mcp.kernel.journal import redacted
 from jupyter_mcp.kernel.offers import Offer
 from jupyter_mcp.kernel.server import Server
 from jupyter_mcp.magics.markup import BAD, GOOD, MUTED, RULE, WARNING, code, element, frame
+from jupyter_mcp.wording import counted
 
 _MOST_OFFERS = 25
 _HOSTS_SECONDS = 3600
@@ -127,11 +128,11 @@ def _activity_lines(server: Server) -> list[Line]:
             note = f" has held the kernel for {seconds} s. Interrupt stops it."
             lines.append(Line("Running", ("", call.record.name, note), WARNING))
     if waiting := sum(call.record.started is None for call in calls):
-        lines.append(Line("Waiting", (f"{_count(waiting, 'call')}, until the kernel is free",)))
+        lines.append(Line("Waiting", (f"{counted(waiting, 'call')}, until the kernel is free",)))
     lately = [r for r in list(server.log.hosts.values()) if now - r.received < _HOSTS_SECONDS]
     if lately:
         hosts = (f"{r.host or 'a host'} as {r.caller} at {clock(r.received)}" for r in lately)
-        lines.append(Line("Hosts", (f"{', '.join(hosts)}; {_count(server.log.total, 'call')}",)))
+        lines.append(Line("Hosts", (f"{', '.join(hosts)}; {counted(server.log.total, 'call')}",)))
     else:
         lines.append(Line("Hosts", ("None has called lately.",)))
     if failure := server.log.last_failure:
@@ -151,10 +152,6 @@ def _access_lines(server: Server) -> list[Line]:
         lines.append(Line("URL", ("", server.url, ", with the token from ", "jupyter mcp token")))
     others = " once; or claude-code, cursor, vscode, codex, gemini"
     return [*lines, Line("Connect", ("", "%mcp install claude-desktop", others))]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def clock(moment: float) -> str:

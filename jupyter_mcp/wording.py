@@ -1,0 +1,16 @@
+"""Turns of phrase that many messages share."""
+
+from collections.abc import Iterable
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 row" and "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str | None:
+    """A sentence that suggests the nearest of `known`, if one is near."""
+    from difflib import get_close_matches  # only a mistake pays for this import
+
+    near = get_close_matches(typed[:100], list(known), n=1)
+    return f"Did you mean {near[0]}?" if near else None
