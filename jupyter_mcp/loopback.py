@@ -1,11 +1,22 @@
-"""HTTP that reaches this machine directly, whatever proxy the environment names."""
+"""What is on this machine, and HTTP that reaches it directly."""
 
-from typing import Any
+import ipaddress
+from typing import TYPE_CHECKING, Any
 
-import httpx2
+if TYPE_CHECKING:
+    import httpx2
 
 
-def http_client(**options: Any) -> httpx2.AsyncClient:
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def http_client(**options: Any) -> "httpx2.AsyncClient":
+    import httpx2
+
     # A proxy could not reach this machine's loopback, and would see the token.
     direct = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
     return httpx2.AsyncClient(mounts=direct, **options)

@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 from jupyter_core.paths import jupyter_data_dir
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.loopback import is_loopback
 from jupyter_mcp.storage import private_folder, write_atomically
 
 _VERSION = 1
@@ -23,6 +24,11 @@ def checked_url(url: str) -> str:
         valid = False
     if not valid or not url.isprintable():
         raise UsageError("--url takes a URL such as https://hub.example/user/ana/mcp")
+    if parts.scheme == "http" and not is_loopback(parts.hostname or ""):
+        raise UsageError(
+            f"Over http, the token would cross the network to {parts.hostname} in the clear. Use "
+            "https, or forward its port with ssh -L and give http://localhost:PORT/…"
+        )
     if parts.username or parts.password or "token" in parse_qs(parts.query):
         raise UsageError(
             "Take the token or password out of the URL, where other programs could read it. "

@@ -204,6 +204,7 @@ def test_a_remote_token_is_stored_for_its_url_alone_and_not_in_the_config(home):
     [
         ({"url": "hub.example/mcp"}, "such as https"),
         ({"url": "http://hub.example:port/mcp"}, "such as https"),
+        ({"url": "http://hub.example/mcp"}, "in the clear"),
         ({"url": f"{URL}?token=s3cret"}, "out of the URL"),
         ({"url": "https://ana:s3cret@hub.example/mcp"}, "out of the URL"),
         ({"url": URL, "token": "s3cret\nHeader: x"}, "Copy it again"),
