@@ -2,10 +2,12 @@
 
 import threading
 from collections import deque
+from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, Self
 
+from jupyter_mcp.results.descriptors import Diversion, are_watched
 from jupyter_mcp.results.encoding import FIRST_ROWS, shorten, well_formed
 from jupyter_mcp.results.figures import Figures
 from jupyter_mcp.results.images import Picture
@@ -90,6 +92,8 @@ class Capture:
         self.other_threads: list[threading.Thread] = []
         self._shell = shell
         self._on_progress = on_progress
+        self._diversion: Diversion | None = None
+        self._diverted = ""
 
     @cached_property
     def transcript(self) -> Transcript:
@@ -101,7 +105,13 @@ class Capture:
 
     @property
     def printed(self) -> str:
-        """What went to stdout and stderr, as a terminal would have left it."""
+        """For the log: what went to stdout and stderr, then what went to their descriptors.
+
+        The latter is no part of a result, since any thread of the notebook may have written it.
+        """
+        return self._written() + (self._diverted and terminal_text(self._diverted))
+
+    def _written(self) -> str:
         return self.transcript.text() if "transcript" in self.__dict__ else ""
 
     def __enter__(self) -> Self:
@@ -130,10 +140,16 @@ class Capture:
             self.other_threads = threading.enumerate()
             _holders.append(self)
             self.figures.swap_in()
+            if are_watched():
+                with suppress(OSError):  # a full disk must not fail every call
+                    self._diversion = Diversion()
 
     def suspend(self) -> None:
         """The tool lets go of the thread, on which a cell may now run."""
         if self.figures and self in _holders:
+            if diversion := self._diversion:
+                self._diversion = None
+                self._diverted = (self._diverted + diversion.end())[:_KEPT_PRINT]
             self.figures.swap_out()
             _holders.remove(self)
 
@@ -160,7 +176,7 @@ class Capture:
         shown += new_pictures((p for figure in drawn for p in content_of(figure).parts), shown)
         if not with_text:
             return [part for part in shown if isinstance(part, Picture)]
-        return [printed, *shown] if (printed := self.printed.rstrip()) else shown
+        return [printed, *shown] if (printed := self._written().rstrip()) else shown
 
 
 def _settled(part: Part) -> Part:

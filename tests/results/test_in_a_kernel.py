@@ -1,23 +1,23 @@
 """What tools print, display and draw, in a real kernel with a real host."""
 
 import json
+import sys
 
 import pytest
 
 from support.docs import examples
 from support.hosts import StdioHost, error_of, text_of
 from support.results import images, texts
-from support.served import PRELUDE
+from support.served import PRELUDE, serving
 from support.waiting import wait_for
 
 
 @pytest.fixture(autouse=True)
-def nothing_lands_in_a_cell(served, request):
+def nothing_lands_in_a_cell(served):
     yield
-    if "descriptor" not in request.node.name:
-        served.kernel.run("sys.stdout.flush(); sys.stderr.flush()")
-        kinds = {message["msg_type"] for message in served.kernel.unclaimed}
-        assert not kinds & {"stream", "display_data", "error", "clear_output"}
+    served.kernel.run("sys.stdout.flush(); sys.stderr.flush()")
+    kinds = {message["msg_type"] for message in served.kernel.unclaimed}
+    assert not kinds & {"stream", "display_data", "error", "clear_output"}
 
 
 def call(served, code, **arguments):
@@ -281,15 +281,27 @@ def test_the_examples_in_the_docs_work(served):
     assert rest == ["averaged 3 rows", "A figure: Revenue"]
 
 
-# Last, since ipykernel passes on what reaches the descriptor whenever it gets to it.
-def test_writing_to_descriptor_1_leaves_the_stream_valid(served):
-    code = """
-        import os, subprocess
-        def f():
-            os.write(1, b"{not json\\n")
-            subprocess.run([sys.executable, "-c", "print('{nor this')"])
+@pytest.mark.skipif(sys.platform == "win32", reason="ipykernel watches no descriptor there")
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_what_a_tool_writes_to_a_descriptor_goes_to_the_log_alone(home, monkeypatch, kind):
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")  # under which ipykernel watches none
+    code = f"""
+        import ctypes, os
+        {kind} f():
+            os.write(2, b"{{raw\\n")
+            os.system("echo {{child")
+            ctypes.CDLL(None).printf(b"{{buffered")
             return "done"
     """
-    assert texts(call(served, code)) == ["done"]
-    assert "f" in served.host.tools()
-    assert served.host.strays.empty()
+    with serving(home) as served:
+        assert texts(call(served, code)) == ["done"]
+        assert served.host.strays.empty()
+        assert "output: {raw {child {buffered" in " ".join(
+            served.kernel.run("%mcp log").text.split()
+        )
+        # Each pipe keeps its order, so anything of the tool's would come before these.
+        served.kernel.submit("ctypes.CDLL(None).fflush(None); os.system('printf 1; printf 2 >&2');")
+        heard = served.kernel.unclaimed
+        while len(shown := "".join(m["content"].get("text", "") for m in heard)) < 2:
+            heard.append(served.kernel.client.get_iopub_msg(timeout=60))
+        assert sorted(shown) == ["1", "2"]
