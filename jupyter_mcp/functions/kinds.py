@@ -117,8 +117,10 @@ def _adapted(annotation: Any, namespace: dict[str, Any], mode: Mode) -> Kind:
 def _from_pydantic(annotation: Any, mode: Mode) -> Kind:
     from pydantic import TypeAdapter
 
+    from jupyter_mcp.functions.standins import StandinSchemas
+
     adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-    schema = adapter.json_schema(mode=mode)
+    schema = adapter.json_schema(mode=mode, schema_generator=StandinSchemas)
     if schema.get("type") == "null" and get_args(annotation):
         raise UnsendableError  # pydantic skipped every other member of a union
     return Kind(portable(schema), schema, adapter.validator.validate_python)

@@ -1,6 +1,7 @@
 """Stand-ins for the types that notebooks use and pydantic does not take.
 
-These are frames, arrays and NumPy's scalars, and before Python 3.12 `typing.TypedDict`.
+These are frames, arrays and NumPy's scalars, the classes that have one in a field, and before
+Python 3.12 `typing.TypedDict`.
 """
 
 import collections.abc
@@ -10,11 +11,21 @@ import numbers
 import sys
 import typing
 from collections.abc import Callable
-from types import UnionType
+from types import SimpleNamespace, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import typing_extensions
-from pydantic import AfterValidator, Field, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PydanticUserError,
+    TypeAdapter,
+    WithJsonSchema,
+)
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import IsInstanceSchema
 
 from jupyter_mcp.results.tables import TABLE_SCHEMA
 
@@ -28,6 +39,16 @@ _LAZY = (collections.abc.Iterable, collections.abc.Collection)
 def with_standins(annotation: Any, namespace: dict[str, Any], *, results: bool) -> Any:
     """`annotation` as pydantic can take it, for arguments or for `results`."""
     return _Rewriter(namespace, results).rewrite(annotation)
+
+
+class StandinSchemas(GenerateJsonSchema):
+    """Describes the fields that a model takes only under `arbitrary_types_allowed`."""
+
+    def is_instance_schema(self, schema: IsInstanceSchema) -> JsonSchemaValue:
+        standin = with_standins(schema["cls"], {}, results=self.mode == "serialization")
+        if standin is schema["cls"]:
+            return super().is_instance_schema(schema)
+        return TypeAdapter(standin).json_schema(mode=self.mode)
 
 
 @dataclasses.dataclass
@@ -70,6 +91,8 @@ class _Rewriter:
             return self._typed_dict(cls, cls._fields)
         if dataclasses.is_dataclass(cls) and not hasattr(cls, "__pydantic_fields__"):
             return self._dataclass(cls)
+        if issubclass(cls, BaseModel) and not self.results and not _has_schema(cls):
+            return self._model(cls)
         return list if cls in _LAZY else _ABSTRACT.get(cls, cls)
 
     def _hints(self, cls: type) -> dict[str, Any]:
@@ -103,6 +126,25 @@ class _Rewriter:
         ]
         return self._typed_dict(cls, required, _converter(lambda fields: cls(**fields)))
 
+    def _model(self, cls: type[BaseModel]) -> Any:
+        """The model itself, handed its frames and arrays ready made, so its own checks run once."""
+
+        def fill(sent: Any) -> Any:
+            return sent | adapter.validate_python(sent) if isinstance(sent, dict) else sent
+
+        self.seen[cls] = Annotated[cls, BeforeValidator(fill)]
+        keyed = {
+            key: field.annotation
+            for name, field in cls.model_fields.items()
+            for key in (name, field.validation_alias)
+            if isinstance(key, str) and not _has_schema(field.annotation)
+        }
+        bare = typing.get_type_hints(SimpleNamespace(__annotations__=keyed), self.namespace)
+        fields = {key: self.rewrite(hint) for key, hint in bare.items()}
+        twin = typing.cast(Any, typing_extensions.TypedDict)(cls.__name__, fields, total=False)
+        adapter = TypeAdapter(twin)
+        return self.seen[cls]
+
     def _numpy(self, annotation: Any) -> Any:
         numpy = sys.modules["numpy"]
         if isinstance(annotation, type) and issubclass(annotation, numpy.generic):
@@ -114,6 +156,14 @@ class _Rewriter:
             return annotation
         dtype = _element_type(annotation, numpy)
         return Annotated[_NESTED, AfterValidator(_converter(lambda x: _array(numpy, x, dtype)))]
+
+
+def _has_schema(annotation: Any) -> bool:
+    try:
+        TypeAdapter(annotation).json_schema()
+    except PydanticUserError:
+        return False
+    return True
 
 
 def _frame(cls: Any) -> Any:

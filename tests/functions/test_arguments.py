@@ -329,3 +329,31 @@ def test_any_json_is_either_bound_or_refused_by_name(kind, value):
     except ToolError as error:
         outcome = [error.message[0]]
     assert outcome == ["x"]
+
+
+class Batch(pydantic.BaseModel, arbitrary_types_allowed=True):
+    values: Annotated[npt.NDArray[np.float32], pydantic.AfterValidator(lambda a: a * 2)]
+    frame: pd.DataFrame | None = pydantic.Field(None, alias="table")
+    parts: list["Batch"] = []
+    sizes: list[Annotated[np.ndarray, pydantic.AfterValidator(lambda a: a + 1)]] = []
+
+
+def test_a_model_gets_real_arrays_and_frames_and_runs_its_own_checks_once():
+    sent = {"values": "[1, 2]", "table": [{"a": 1}], "parts": [{"values": [3]}], "sizes": [[1]]}
+    batch = bound(Batch, sent)
+    assert type(batch) is type(batch.parts[0]) is Batch
+    assert (batch.values.tolist(), batch.values.dtype) == ([2, 4], np.float32)
+    assert batch.frame.to_dict("records") == [{"a": 1}]
+    assert (batch.parts[0].values.tolist(), batch.sizes[0].tolist()) == ([6], [2])
+    jsonschema.validate({"x": sent | {"values": [1, 2]}}, signature_of(Batch).input_schema)
+    with pytest.raises(ToolError, match=r"x\.parts\.0\.values: "):
+        bound(Batch, {"values": [1], "parts": [{"values": ["many"]}]})
+
+
+def test_a_model_with_a_field_that_no_host_can_send_is_refused():
+    class Job(pydantic.BaseModel, arbitrary_types_allowed=True):
+        values: np.ndarray
+        parser: json.JSONDecoder
+
+    with pytest.raises(UsageError, match="`x`"):
+        signature_of(Job)
