@@ -458,3 +458,42 @@ def test_rows_keep_their_places_in_a_table_of_many_row_groups():
     """)
     assert book.names["t"]["x"].to_list() == [*range(130_000, size), -1, -2]
     assert book.names["t"]["y"].to_list() == [*range(130_000, size - 1), -1, 0, 0]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_an_update_of_a_few_rows_finds_them_among_many(library):
+    numbers = np.arange(300_000)
+    book = Notebook(t=LIBRARIES[library]({"x": numbers, "y": numbers}))
+    if library != "pandas":
+        join = pl.concat if library == "polars" else pa.concat_tables
+        book.names["t"] = join([book.names["t"][:1000], book.names["t"][1000:]])
+    book.change("UPDATE t SET y = -x WHERE x % 70001 = 5")
+    assert np.array_equal(book.names["t"]["y"], np.where(numbers % 70001 == 5, -numbers, numbers))
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "UPDATE t AS s SET x = s.x + 1, tags = [x] WHERE s.x IN (3, 5, 9) -- why",
+        "UPDATE t SET x = (SELECT max(x) FROM t) WHERE x = 3",
+        "UPDATE t SET x = (SELECT count(*) FROM query('FROM ' || chr(116))) WHERE x = 3",
+        'UPDATE t SET x = "rowid" WHERE x > 4',
+        "UPDATE t s SET x = 0 WHERE s::VARCHAR LIKE '%[0]}'",
+        "UPDATE t SET x = 0 WHERE x IN (TABLE u)",
+        "UPDATE t SET x = (TABLE u) WHERE x = 9",
+        "UPDATE t SET x = 0 WHERE x < 0",
+    ],
+)
+def test_an_update_does_the_same_alone_as_in_a_longer_plan(sql):
+    def result(sql):
+        table = pl.DataFrame({"x": [1, 3, 4, 5, 9], "tags": [[0]] * 5})
+        book = Notebook(t=table, u=pl.DataFrame({"x": [4]}))
+        return book.change(sql)["tables"], book.rows("FROM t")
+
+    assert result(sql) == result(f"SELECT 1; {sql}")
+
+
+def test_the_condition_of_an_update_is_tried_once_for_each_row():
+    book = Notebook(t=pd.DataFrame({"x": [0] * 4000}))
+    book.change("UPDATE t SET x = 1 WHERE random() < 0.5")
+    assert 1500 < book.names["t"]["x"].sum() < 2500

@@ -74,10 +74,9 @@ def changes(draw, types):
 def sql_for(names, updated, deleted):
     """Each column is set to itself, which must not cost it even the digits that SQL cannot see."""
     itself = ", ".join(f'"{name}" = "{name}"' for name in names)
-    return f"""
-        UPDATE t SET n = n + 100, {itself} WHERE list_contains({sorted(updated)}::INT[], id);
-        DELETE FROM t WHERE list_contains({sorted(deleted)}::INT[], id)
-    """
+    update = f"UPDATE t SET n = n + 100, {itself} WHERE list_contains({sorted(updated)}::INT[], id)"
+    delete = f"DELETE FROM t WHERE list_contains({sorted(deleted)}::INT[], id)"
+    return f"{update}; {delete}" if deleted else update  # which, alone, copies only its own rows
 
 
 def check(build, assert_same, picks, names, updated, deleted):

@@ -19,15 +19,20 @@ _PROBE = quote("values to insert")
 
 @dataclass(frozen=True)
 class Original:
-    """A table as it was, which `cursor` still sees, from a transaction that began back then."""
+    """A table as it was, which `cursor` still sees, from a transaction that began back then.
+
+    Attributes:
+        picked: If only the rows of one UPDATE were copied, the position of each, by its `rowid`.
+    """
 
     cursor: Cursor
     name: str
     rows: int
     columns: dict[str, str]
+    picked: dict[int, int] | None = None
 
     def select(self, columns: str, where: str) -> str:
-        return ordered_select(scratch(self.name), {}, columns, where)
+        return ordered_select(scratch(self.name), self.picked or {}, columns, where)
 
 
 @dataclass
@@ -106,8 +111,9 @@ class Draft:
         if self.original is None:
             self._run(f"{head} {tail}")
             return
-        alias = quote(write.statement.tokens[start - 2].name)
-        rows = self._following_rows(f"{head}, {_ROW} = {alias}.rowid {tail}")
+        if self.original.picked is not None:
+            tail = ""  # its WHERE has picked these rows, and might not say the same again
+        rows = self._following_rows(f"{head}, {_ROW} = {quote(write.alias)}.rowid {tail}")
         self.updated |= {row for row in rows if row < self.original.rows}
         self.assigned |= {self.sources[name] for name in targets if name in self.sources}
 
@@ -180,6 +186,7 @@ class Draft:
         outcome = replace(
             whole,
             columns=columns,
+            rows=whole.rows if original.picked is None else original.rows,
             origin=original.name,
             original_rows=original.rows,
             removed=removed,

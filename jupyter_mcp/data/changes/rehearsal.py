@@ -19,6 +19,7 @@ from jupyter_mcp.data.tokens import Statement, parse
 from jupyter_mcp.errors import ToolError
 
 _SELECTED = Bounds(rows=20, characters=5000)
+_POSITION = quote("position in the original")
 
 
 class Rehearsal(Generic[V]):
@@ -41,6 +42,7 @@ class Rehearsal(Generic[V]):
         self.originals: dict[str, Original] = {}
         self.results: list[dict[str, Any]] = []
         self._dropped_rows = 0
+        self._needs_all_rows = True
         session.use_scratch()
 
     def run(self, sql: str) -> None:
@@ -50,6 +52,7 @@ class Rehearsal(Generic[V]):
         if not any(writes):
             raise unsupported("This SQL changes nothing. Use query to read.")
         mentioned([token for statement in statements for token in statement.tokens], self.tables)
+        self._needs_all_rows = len(statements) > 1 or not self.store.patches
         for statement, write in zip(statements, writes, strict=True):
             self._with_tables(statement, write)
             changed = sum(draft.changed_rows() for draft in self.drafts.values())
@@ -83,11 +86,12 @@ class Rehearsal(Generic[V]):
     def _names(self) -> list[str]:
         return [*(name for name in self.tables if name not in self.originals), *self.drafts]
 
-    def _attach(self, name: str) -> None:
+    def _attach(self, name: str) -> V:
         needed = sum(table.size for table in (*self.before.values(), self.tables[name]) if table)
         self.limits.check("max_recovery_mb", needed / MIB, f"A plan keeps a copy of {name}.")
         frozen = self.before[name] = self.store.freeze(self.tables[name])
         self.store.attach(self.session, name, frozen)
+        return frozen
 
     def _write(self, write: Write) -> None:
         sql = write.statement.sql
@@ -101,7 +105,7 @@ class Rehearsal(Generic[V]):
             if optional:
                 return
             raise no_such_table(write.table, self._names())
-        draft = self.drafts.get(name) or self._copy(name)
+        draft = self.drafts.get(name) or self._copy(name, write)
         if write.verb == "DROP":
             self._dropped_rows += draft.count() + draft.deleted if draft.original else 0
             self.cursor.execute(sql)
@@ -127,9 +131,8 @@ class Rehearsal(Generic[V]):
             )
         self.before.setdefault(name, None)
 
-    def _copy(self, name: str) -> Draft:
-        if name not in self.before:
-            self._attach(name)
+    def _copy(self, name: str, write: Write) -> Draft:
+        frozen = self.before.get(name) or self._attach(name)
         view = f"temp.main.{quote(name)}"
         relation = self.cursor.sql(f"FROM {view}")
         # An ENUM would refuse a new category, and a column of nothing but nulls any value.
@@ -137,13 +140,26 @@ class Rehearsal(Generic[V]):
             f"{column}{'::VARCHAR' if kind.id in ('enum', 'null') else ''} AS {column}"
             for column, kind in zip(map(quote, relation.columns), relation.types, strict=True)
         )
-        self.cursor.execute(f"CREATE TABLE {scratch(name)} AS SELECT {columns} FROM {view}")
+        if where := not self._needs_all_rows and write.picking():
+            numbered = f"SELECT {columns}, row_number() OVER () - 1 AS {_POSITION} FROM {view}"
+            picked = self._copy_some(name, f"({numbered}) AS {quote(write.alias)} {where}")
+        else:
+            picked = None
+            self.cursor.execute(f"CREATE TABLE {scratch(name)} AS SELECT {columns} FROM {view}")
         self.cursor.execute(f"DROP VIEW {view}")
         past = self.session.another_cursor()
         past.begin()
-        rows = past.execute(f"SELECT count(*) FROM {scratch(name)}").fetchall()[0][0]
-        draft = self.drafts[name] = Draft(self.cursor, self.limits, name)
+        past.execute(f"SELECT count(*) FROM {scratch(name)}").fetchall()  # it begins with a read
+        draft = self.drafts[name] = Draft(self.cursor, self.limits, name, moved=dict(picked or {}))
         types = {column: str(kind) for column, kind in draft.types().items()}
-        draft.original = self.originals[name] = Original(past, name, rows, types)
+        draft.original = self.originals[name] = Original(past, name, frozen.rows, types, picked)
         draft.sources = {column: place for place, column in enumerate(types)}
         return draft
+
+    def _copy_some(self, name: str, rows: str) -> dict[int, int]:
+        """Copy only these rows, as loading is most of a small change. Give their positions."""
+        table, most = scratch(name), self.limits.max_changed_rows
+        self.cursor.execute(f"CREATE TABLE {table} AS FROM {rows}\nLIMIT {most + 1}")
+        positions = self.cursor.execute(f"SELECT rowid, {_POSITION} FROM {table}").fetchall()
+        self.cursor.execute(f"ALTER TABLE {table} DROP COLUMN {_POSITION}")
+        return dict(positions)

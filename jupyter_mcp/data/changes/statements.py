@@ -5,7 +5,7 @@ This is bookkeeping, and not a guard: a statement can only ever reach the copies
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 from jupyter_mcp.data.tokens import Statement, Token
 from jupyter_mcp.errors import ToolError
@@ -48,6 +48,23 @@ class Write:
         """The place of a keyword after the table's name, outside all brackets."""
         places = enumerate(self.rest, self.place + 1)
         return next((at for at, token in places if (token.word, token.depth) == (word, 0)), None)
+
+    @property
+    def alias(self) -> str:
+        """What an UPDATE calls its table."""
+        return self.statement.tokens[(self.find("SET") or 0) - 1].name
+
+    def picking(self) -> str | None:
+        """The WHERE clause of an UPDATE that has no need of the rows which it leaves alone."""
+        where, start = self.find("WHERE"), self.find("SET")
+        if self.statement.tokens[0].word != "UPDATE" or where is None:
+            return None
+        names = (self.table.lower(), self.alias.lower())
+        for token, after in zip_longest(tokens := self.statement.tokens[start:], tokens[1:]):
+            is_table = token.name.lower() in names and not (after and after.word == ".")
+            if is_table or token.word == "FROM" or token.name.lower() == "rowid":
+                return None
+        return self.statement.text(where)
 
     def assignments(self) -> list[Assignment]:
         tokens = self.statement.tokens

@@ -72,9 +72,14 @@ class Record(Generic[V]):
 
 
 class Store(Source[V]):
-    """A database that plans can change."""
+    """A database that plans can change.
+
+    Attributes:
+        patches: Whether `stage` takes from the origin all that an outcome has left alone.
+    """
 
     record: Record[V]
+    patches = False
 
     def row_counts(self) -> dict[str, int]:
         return {name: table.rows for name, table in self.tables().items()}
