@@ -101,14 +101,18 @@ class Source(Database, Generic[V]):
             statement, *others = parse(session.cursor, sql, self.engine.limits)
             if others or not statement.is_query:
                 raise read_only_refusal()
-            for name in mentioned(statement.tokens, tables):
-                self.attach(session, name, tables[name])
-            try:
-                return read(session.cursor, statement, bounds)
-            except duckdb.CatalogException as error:
-                if wanted := missing_table(error):
-                    raise no_such_table(wanted, tables) from None
-                raise
+            waiting, needed = dict(tables), mentioned(statement.tokens, tables)
+            while True:
+                for name in needed:
+                    self.attach(session, name, waiting.pop(name))
+                try:
+                    return read(session.cursor, statement, bounds)
+                except duckdb.CatalogException as error:
+                    if (wanted := missing_table(error)) is None:
+                        raise
+                    if (late := find(wanted, waiting)) is None:
+                        raise no_such_table(wanted, tables) from None
+                    needed = [late]  # its name was inside a string
 
         return self.engine.run(work)
 

@@ -127,7 +127,9 @@ class DataTools:
         return {"tables": tables} | ({"problems": problems} if problems else {})
 
     def describe_table(self, table: str, database: Where = None) -> Report:
-        """A table's columns as SQL names them, each with its type, nulls and range."""
+        """A table's columns as SQL names them, each with its type, nulls and range. SQL works in
+        UTC: for the dates of a column with a `timezone`, use AT TIME ZONE.
+        """
         return self.data.database(database).describe(table)
 
     def query(

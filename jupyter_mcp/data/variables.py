@@ -19,6 +19,8 @@ class Variables(Store[Frame]):
             and never changed, so any thread may read it.
     """
 
+    patches = True
+
     def __init__(
         self,
         engine: Engine,
@@ -55,6 +57,14 @@ class Variables(Store[Frame]):
 
     def attach(self, session: Session, name: str, table: Frame) -> None:
         table.attach(session.cursor, name)
+
+    def describe(self, table: str) -> dict[str, Any]:
+        description = super().describe(table)
+        zones = self.tables()[description["table"]].zones()
+        for column in description["columns"]:
+            if zone := zones.get(column["name"]):
+                column["timezone"] = str(zone)
+        return description
 
     def freeze(self, table: Frame) -> Frame:
         return table.copy()

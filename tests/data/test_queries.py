@@ -48,9 +48,10 @@ def test_a_table_is_the_present_value_of_its_variable():
 
 def test_no_reference_to_a_frame_outlives_a_query():
     column = np.arange(10)
-    book = Notebook(t=pd.DataFrame({"x": column}, copy=False))
     before = sys.getrefcount(column)
+    book = Notebook(t=pd.DataFrame({"x": column}, copy=False))
     book.rows("SELECT sum(x) FROM t")
+    del book.names["t"]
     assert sys.getrefcount(column) == before
 
 
@@ -174,6 +175,24 @@ def test_describing_gives_types_nulls_and_ranges():
             {"name": "tags", "type": "VARCHAR[]", "nulls": 2},
         ],
     }
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [pd.DataFrame, pl.from_pandas, pa.table, lambda t: t.convert_dtypes(dtype_backend="pyarrow")],
+)
+def test_describing_names_the_zone_that_gives_the_users_own_dates(convert):
+    day = pd.to_datetime(["2024-01-01"])
+    book = Notebook(t=convert(pd.DataFrame({"zoned": day.tz_localize("Asia/Tokyo"), "naive": day})))
+    zoned, naive = book.data.variables.describe("t")["columns"]
+    assert "timezone" not in naive
+    local = f"SELECT (zoned AT TIME ZONE '{zoned['timezone']}')::DATE FROM t"
+    assert book.rows(local) == [["2024-01-01"]]
+
+
+def test_a_table_that_is_named_only_inside_a_string_is_found():
+    book = Notebook(t=pd.DataFrame({"x": [1]}))
+    assert book.rows("FROM query('SELECT x + 1 FROM t')") == [[2]]
 
 
 def test_the_usual_ways_to_look_around_work():

@@ -67,6 +67,10 @@ class Frame(ABC):
     def finer_than_sql(self) -> list[str]:
         """The columns that have nanoseconds which SQL does not see."""
 
+    @abstractmethod
+    def zones(self) -> dict[str, object]:
+        """The time zone of each column, or None. SQL sees all of them in UTC."""
+
     def continues(self, other: "Frame") -> None:  # noqa: B027 (only pandas has an index)
         """Learn from the frame that a change gave this variable, if this is still that one."""
 

@@ -71,7 +71,12 @@ class PandasFrame(Frame):
         return index + sum(int(series.nbytes) for series in self._series)
 
     def copy(self) -> Self:
-        return type(self)(self.value.copy(deep=True), self.numbered)
+        if type(self.value) is not pd.DataFrame:
+            return type(self)(self.value.copy(deep=True), self.numbered)
+        # `copy` goes over a frame of loose columns, like a patched one, again to gather them.
+        value = pd.DataFrame(dict(enumerate(self._series)), pd.RangeIndex(self.rows), copy=True)
+        value.index, value.columns = self.value.index.view(), self.value.columns.view()
+        return type(self)(value.__finalize__(self.value), self.numbered)
 
     def same_as(self, other: Self) -> bool:
         ours, theirs = self.value, other.value
@@ -117,6 +122,11 @@ class PandasFrame(Frame):
             and series.dt.unit == "ns"
             and (series.dropna().astype("int64") % 1000).any()
         ]
+
+    def zones(self) -> dict[str, object]:
+        columns = self.columns().items()
+        kinds = {name: getattr(each.dtype, "pyarrow_dtype", each.dtype) for name, each in columns}
+        return {name: getattr(kind, "tz", None) for name, kind in kinds.items()}
 
     def patched(self, outcome: Outcome) -> Self:
         old, names = [*self._levels, *self._series], self._names()

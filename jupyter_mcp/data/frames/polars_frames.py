@@ -64,6 +64,9 @@ class PolarsFrame(Frame):
             if series.dtype == pl.Duration("ns") and (series.to_physical() % 1000 != 0).any()
         ]
 
+    def zones(self) -> dict[str, object]:
+        return {name: getattr(s.dtype, "time_zone", None) for name, s in self.columns().items()}
+
     def patched(self, outcome: Outcome) -> Self:
         if isinstance(self.value, pl.Series) and len(outcome.columns) != 1:
             raise not_one_column(outcome)

@@ -47,6 +47,9 @@ class ArrowFrame(Frame):
             and not values.cast(pa.duration("us"), safe=False).cast(values.type).equals(values)
         ]
 
+    def zones(self) -> dict[str, object]:
+        return {name: getattr(values.type, "tz", None) for name, values in self.columns().items()}
+
     def patched(self, outcome: Outcome) -> Self:
         table, names = self._table, list(self.columns())
         fields, columns = [], []
