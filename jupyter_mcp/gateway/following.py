@@ -29,7 +29,7 @@ async def follow(gateway: Gateway, request: Request, call: Call, retry: Message 
             if call.detached and request.release:
                 request.release()
                 request.release = None
-            if call.open_questions and (asking := _ask(gateway, request, call, answers)):
+            if call.open_questions and (asking := _ask(gateway, request, call, answers, retry)):
                 return asking
             if not await call.changed(deadline):
                 return await _at_deadline(gateway, request, call, retry)
@@ -48,7 +48,7 @@ async def resume(gateway: Gateway, request: Request) -> Message:
     held = gateway.held.find(state.partition(".")[0], request.caller)
     if not held or held.round != (state, _fingerprint(request)):
         raise Refusal(-32602, "The requestState is not this request's, or has expired. Call anew.")
-    return await follow(gateway, request, held.call, None)
+    return await follow(gateway, request, held.call, held.origin)
 
 
 def _deliver(gateway: Gateway, call: Call) -> Message:
@@ -57,7 +57,9 @@ def _deliver(gateway: Gateway, call: Call) -> Message:
     return call.result()
 
 
-def _ask(gateway: Gateway, request: Request, call: Call, answers: Message) -> Message | None:
+def _ask(
+    gateway: Gateway, request: Request, call: Call, answers: Message, retry: Message | None
+) -> Message | None:
     if not request.host.is_modern:
         call.ask_inline(request)
         return None
@@ -66,7 +68,7 @@ def _ask(gateway: Gateway, request: Request, call: Call, answers: Message) -> Me
         return None
     held = gateway.held.hold(call, request.caller)
     state = f"{held.id}.{secrets.token_hex(4)}"
-    held.round = state, _fingerprint(request)
+    held.round, held.origin = (state, _fingerprint(request)), retry
     return {"resultType": "input_required", "inputRequests": questions, "requestState": state}
 
 

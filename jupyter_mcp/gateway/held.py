@@ -32,6 +32,7 @@ class Held:
     Attributes:
         retry: The fingerprint of a call that should join this one instead of running.
         round: The `requestState` that was last given out, and the fingerprint of its request.
+        origin: What identifies a repeat of that request, should it outlast its next round.
     """
 
     call: Call
@@ -41,6 +42,7 @@ class Held:
     updated: float = field(default_factory=time.time)
     retry: str | None = None
     round: tuple[str, str] | None = None
+    origin: Message | None = None
 
     def touch(self) -> None:
         self.updated = time.time()
