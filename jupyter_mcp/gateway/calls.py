@@ -101,9 +101,12 @@ class Call:
     async def withdraw(self) -> None:
         """End the call with `BUSY`, unless it has started."""
         number, reply = self.link.peer.request("calls/withdraw", {"requestId": self._number})
-        await asyncio.wait([reply], timeout=_WITHDRAW_SECONDS)
-        self.link.peer.forget(number)
-        if not reply.cancelled() and not reply.exception() and reply.result():
+        try:
+            await asyncio.wait([reply], timeout=_WITHDRAW_SECONDS)
+        finally:  # also after a cancel, or asyncio would log the kernel's death as our fault
+            self.link.peer.forget(number)
+            answered = not reply.cancelled() and not reply.exception()
+        if answered and reply.result():
             await asyncio.wait([self.answer])
 
     def received(self, message: Message) -> None:
