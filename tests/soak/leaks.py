@@ -36,7 +36,7 @@ _BOUNDS = {
 _SPARE_ENTRIES = 8  # for caches that fill late
 _SPARE_OTHERS = 2  # threads, tasks and descriptors that a library opens on first need
 _SPARE_BLOCKS = 40_000
-_BLOCKS_PER_CELL = 100  # IPython keeps each cell's source and code
+_BLOCKS_PER_CELL = 30  # IPython keeps each cell's source and code
 _SPARE_BYTES = 64 << 20
 
 
