@@ -13,7 +13,7 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 
 from jupyter_mcp.client.oauth import OAuth, login
 from jupyter_mcp.client.pending import Pending
-from jupyter_mcp.client.secrets import note_secrets
+from jupyter_mcp.client.secrets import note_secrets, note_url
 from jupyter_mcp.client.session import Enter
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.loopback import http_client
@@ -35,9 +35,8 @@ class Address:
         for name, value in self._headers.items():
             if not _HEADER.fullmatch(f"{name}\n{value}"):
                 raise UsageError("A header must be `Name: value`, on one line and in ASCII.")
-        steps = (("", step) for step in self._url.path.split("/") if len(step) >= 16)
-        note_secrets([*self._headers.items(), *self._url.params.multi_items(), *steps])
-        remember_secret(self._url.password or self._url.username)
+        note_secrets(self._headers.items())
+        note_url(url)
 
     def __str__(self) -> str:
         """Some services put the token in the path, so only a path of short words is shown."""

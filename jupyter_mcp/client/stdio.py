@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import sys
 import threading
@@ -15,12 +16,13 @@ from typing import Any
 from mcp import Client, ConnectionClosedError, StdioServerParameters, stdio_client
 
 from jupyter_mcp.client.pending import Pending
-from jupyter_mcp.client.secrets import note_secrets
+from jupyter_mcp.client.secrets import note_secrets, note_url
 from jupyter_mcp.client.session import Enter
 from jupyter_mcp.client.text import showable
 from jupyter_mcp.redaction import is_secret_name
 
 _LIFELINE = Path(__file__).with_name("lifeline.py")
+_NAMED = re.compile(r"^([\w-]+)(?:=|:(?!//) ?)")  # as in --token=value and `X-Api-Key: value`
 
 
 class Process:
@@ -32,8 +34,10 @@ class Process:
         self._cwd = Path(cwd).expanduser().absolute()  # a restart must not follow a later `%cd`
         self._stderr: _Tail | None = None
         note_secrets(env.items())
-        words = [part for word in command for part in word.split("=", 1)]
+        words = [part for word in command for part in _NAMED.split(word, maxsplit=1) if part]
         note_secrets(pair for pair in pairwise(words) if is_secret_name(pair[0]))
+        for word in words:
+            note_url(word)
 
     def __str__(self) -> str:
         return Path(self._command[0]).name  # its arguments may hold anything

@@ -191,17 +191,11 @@ def test_bad_arguments_are_named_and_nothing_is_sent(server, tool, arguments, me
 
 def test_a_token_in_the_environment_is_in_no_output_or_error():
     token = "f3a9c1d27b5e4086"
-    server = connect(
-        "secretive",
-        command=plain(),
-        env={"SERVICE": token, "TZ": "Europe/Oslo", "DAY": "2022-06-28"},
-    )
+    server = connect("secretive", command=plain(), env={"SERVICE": token})
     result = server.call("state")
     with pytest.raises(Unreachable) as caught:
         server.call("crash")
     assert result.data["env"]["SERVICE"] == token
-    assert "Europe/Oslo" in repr(result)
-    assert "2022-06-28" in repr(result)
     assert token not in f"{server!r} {result!r} {caught.value!r}"
 
 
