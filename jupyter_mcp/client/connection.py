@@ -203,5 +203,5 @@ def _failed(server: str, error: Exception) -> CallFailed:
     if error.code == types.URL_ELICITATION_REQUIRED:
         match error.data:
             case {"elicitations": [{"url": str(url)}, *_]}:
-                message += f" Open {url} and then call again."
+                message += f" Open {url} (whole in this error's .details), then call again."
     return CallFailed(message, error.code, error.data)

@@ -7,12 +7,16 @@ import json
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from html import escape
 from itertools import islice
+from string import punctuation
 from typing import Any
+from urllib.parse import quote
 
 import mcp_types as types
 
+from jupyter_mcp.client.person import in_kernel
 from jupyter_mcp.client.text import showable
 from jupyter_mcp.redaction import REDACTED, is_secret_name
 from jupyter_mcp.shell import running_shell
@@ -80,8 +84,28 @@ def _markdown(source: str) -> str:
     return nh3.clean(str(html), tags=tags, url_schemes={"http", "https"}, url_relative="deny")
 
 
+@contextmanager
+def passing_link(url: str, label: str) -> Iterator[None]:
+    """Show a link whole, so that it works, and leave only its scrubbed form in the notebook."""
+    whole = _link(quote(url[:_MOST_TEXT], safe=punctuation, errors="replace"), label)
+    if not in_kernel():
+        show(whole)
+        yield
+        return
+    from IPython.display import display
+
+    handle = display(whole, raw=True, display_id=True)
+    try:
+        yield
+    finally:
+        handle.update(link(url, label), raw=True)
+
+
 def link(url: str, label: str) -> Bundle:
-    url, label = showable(url, 2000), showable(label, 200)
+    return _link(showable(url, 2000), showable(label, 200))
+
+
+def _link(url: str, label: str) -> Bundle:
     bundle = {"text/plain": f"{label}: {url}"}
     if url.startswith(("http://", "https://")):
         anchor = f'<a href="{escape(url)}" target="_blank" rel="noopener noreferrer">'

@@ -5,7 +5,7 @@ from typing import Any
 from mcp_types import ElicitRequestFormParams, ElicitRequestParams
 
 from jupyter_mcp.client.arguments import parse_value
-from jupyter_mcp.client.display import link, show
+from jupyter_mcp.client.display import passing_link, show
 from jupyter_mcp.client.person import ask
 from jupyter_mcp.client.schemas import Schema
 from jupyter_mcp.client.text import showable
@@ -19,8 +19,8 @@ def ask_in_cell(server: str, question: ElicitRequestParams) -> dict[str, Any] | 
     """The person's answers, or None if they decline or are not there."""
     show({"text/plain": showable(f"{server} asks: {question.message}", 5000)})
     if not isinstance(question, ElicitRequestFormParams):
-        show(link(question.url, "Open"))
-        return {} if _agrees("Have you opened it?") else None
+        with passing_link(question.url, "Open"):
+            return {} if _agrees("Have you opened it?") else None
     form = Schema.of(question.requested_schema)
     if not form.properties:
         return {} if _agrees("Do you agree?") else None

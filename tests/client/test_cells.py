@@ -1,5 +1,6 @@
 """The magics, in a real kernel."""
 
+import html
 import json
 import shutil
 import subprocess
@@ -235,6 +236,27 @@ def test_a_question_is_declined_by_enter_or_by_a_frontend_that_cannot_ask(kernel
         kernel.client.execute(f"b = plain.call('request', {QUESTION})", allow_stdin=False)
     )
     assert kernel.value("[r.data['result'] for r in (a, b)]") == [{"action": "decline"}] * 2
+
+
+@pytest.mark.parametrize(("answer", "action"), [("y", "accept"), ("", "decline")])
+def test_a_link_to_open_works_while_asked_and_leaves_no_secret(kernel, answer, action):
+    url = "https://pay.example/a?token=only-once&b=%20"
+    params = {"mode": "url", "message": "Pay.", "url": url, "elicitationId": "1"}
+    code = f"r = plain.call('request', method='elicitation/create', params={params})"
+    cell, _ = converse(kernel, code, answer)
+    assert kernel.value("r.data['result']") == {"action": action}
+    _, asked, saved = cell.outputs
+    assert f'href="{html.escape(url)}"' in asked["data"]["text/html"]
+    assert saved["transient"] == asked["transient"]
+    assert "only-once" not in json.dumps(saved)
+
+
+def test_a_setting_is_hidden_unless_the_cell_shows_it_anyway(kernel):
+    kernel.run("import os; os.environ['PHRASE'] = 'gof!pilut'[::-1]")
+    kernel.run(f"%mcp connect two --env DB=penguins --env P=${{PHRASE}} -- {plain_line()}")
+    cell = kernel.run("connect('two').call('echo', q='penguins ' + os.environ['PHRASE'])")
+    kernel.run("%mcp disconnect two")
+    assert "penguins [REDACTED]" in cell.text
 
 
 def test_signing_in_from_another_machine_leaves_no_secret_in_the_notebook(kernel, website):
