@@ -34,7 +34,17 @@ class Answers:
             options["sampling_callback"] = partial(_sample, self.sampling, pending)
         if self.roots is not None:
             options["list_roots_callback"] = partial(_list_roots, self.roots, pending)
-        return options
+        return {name: partial(_guarded, answer, pending) for name, answer in options.items()}
+
+
+async def _guarded(answer: Callable[..., Any], pending: Pending, *arguments: Any) -> Any:
+    """The SDK would send an exception's text to the server, and show the user nothing."""
+    try:
+        return await answer(*arguments)
+    except Exception as error:  # noqa: BLE001 - the user's callback
+        if cell := pending.cell():
+            cell.progress.log(f"Your callback failed: {type(error).__name__}: {error}")
+        return types.ErrorData(code=types.INTERNAL_ERROR, message="The client's callback failed.")
 
 
 async def _run(callback: Callable[..., Any], pending: Pending, *arguments: Any) -> Any:

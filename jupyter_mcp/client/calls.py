@@ -13,7 +13,8 @@ from jupyter_mcp.client.errors import BadArguments, CallFailed, no_such
 from jupyter_mcp.client.result import Prompt, Result, parse_json
 from jupyter_mcp.client.schemas import Schema
 from jupyter_mcp.client.validation import Validator
-from jupyter_mcp.client.waiting import Cell
+from jupyter_mcp.client.waiting import Cell, wait
+from jupyter_mcp.results.cut import META_KEY
 
 RESULT_TOOL = "get_notebook_result"
 
@@ -89,7 +90,10 @@ class Calls:
                     answer = await self._send(cell, self.known[RESULT_TOOL], {"id": running})
                 case _:
                     raise failure
-        return Result(answer.content, answer.structured_content, answer.meta)
+        result = Result(answer.content, answer.structured_content, answer.meta)
+        if answer.meta and META_KEY in answer.meta:
+            result.page = lambda **place: wait(lambda cell: self.call(cell, RESULT_TOOL, place))
+        return result
 
     async def _send(
         self, cell: Cell, tool: RemoteTool, arguments: dict[str, Any]

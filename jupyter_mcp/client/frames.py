@@ -98,6 +98,8 @@ def _series(library: Any, heading: dict[str, Any], values: list[Any]) -> Any:
     make = _pandas_series if library.__name__ == "pandas" else _polars_series
     kind = str(heading.get("type")).partition("(")[0]
     refusals = getattr(getattr(library, "exceptions", None), "PolarsError", ValueError)
+    if kind not in _READERS and _would_round(values):
+        return library.Series(values, dtype=getattr(library, "Object", object))
     with suppress(*_UNREADABLE, refusals):
         if read := _READERS.get(kind):
             return make(library, kind, None, [v if v is None else read(v) for v in values])
@@ -105,6 +107,11 @@ def _series(library: Any, heading: dict[str, Any], values: list[Any]) -> Any:
     with suppress(*_UNREADABLE, refusals):
         return make(library, "", None, values)
     return library.Series(values, dtype=getattr(library, "Object", object))
+
+
+def _would_round(values: list[Any]) -> bool:
+    is_mixed = {int, float} <= set(map(type, values))
+    return is_mixed and any(type(value) is int and abs(value) > 2**53 for value in values)
 
 
 def _pandas_series(pandas: Any, kind: str, zone: str | None, values: list[Any]) -> Any:

@@ -8,7 +8,6 @@ from jupyter_mcp.client.arguments import check_name
 from jupyter_mcp.client.calls import Calls, RemoteTool
 from jupyter_mcp.client.errors import BadArguments, CallFailed, ClientError
 from jupyter_mcp.client.frames import frame_library, frame_like, plain_rows
-from jupyter_mcp.client.result import unwrapped
 from jupyter_mcp.client.validation import as_json
 from jupyter_mcp.client.waiting import Cell
 
@@ -48,7 +47,9 @@ class Batch:
                 try:
                     arguments = tool.checked(as_json(arguments))
                     result = await self._calls.call(cell, self._tool, arguments)
-                    self._results[position], self._errors[position] = unwrapped(result.data), None
+                    # Fetching pages blocks, which this loop must not.
+                    value = await asyncio.to_thread(result.whole) if result.page else result.whole()
+                    self._results[position], self._errors[position] = value, None
                 except ClientError as error:
                     self._errors[position] = str(error)
                     failed += 1

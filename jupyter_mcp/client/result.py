@@ -56,7 +56,7 @@ class Result:
         """Every row of this result's table, in pandas if it is installed, or else in polars."""
         library = frame_library()
         cut = Cut.from_meta(self.meta)
-        table = self._paged_table(cut) if cut else find_table(self._value)
+        table = self._paged_table(cut) if cut and cut.unit == "rows" else find_table(self.whole())
         if table is None:
             raise ClientError(
                 "This result holds no table, or several. Its .data has what it holds."
@@ -67,6 +67,16 @@ class Result:
                 "for more at a time, or take this part from .data."
             )
         return to_frame(table, library)
+
+    def whole(self) -> Any:
+        """All that it holds, as one value: what `map` keeps of it. This may fetch pages."""
+        if cut := Cut.from_meta(self.meta):
+            if cut.unit == "characters":
+                return self._paged_value(cut)
+            table = self._paged_table(cut)
+            return {"columns": table.headings, "rows": table.rows}
+        has_media = len(self._texts) < len(self.content)
+        return self if has_media and isinstance(self._value, str) else self._value
 
     @cached_property
     def _texts(self) -> list[str]:
@@ -84,13 +94,16 @@ class Result:
             is_grid = "rows" in self._first_json and "columns" in self._first_json
             if all(type(record) is dict for record in records) and not is_grid:
                 return records
-        return unwrapped(self.data)
+        # Structured content long had to be an object, so SDKs put any other value under `result`.
+        is_wrapped = isinstance(self.data, dict) and self.data.keys() == {"result"}
+        return self.data["result"] if is_wrapped else self.data
 
-    def _paged_table(self, cut: Cut) -> Table | None:
-        pages = list(self._pages(cut))
-        if cut.unit == "characters":
-            return find_table(parse_json("".join(page._texts[0] for page in pages)))
-        tables = [table for page in pages if (table := find_table(page._value))]
+    def _paged_value(self, cut: Cut) -> Any:
+        text = "".join(page._texts[0] for page in self._pages(cut))
+        return text if (value := parse_json(text)) is None else value
+
+    def _paged_table(self, cut: Cut) -> Table:
+        tables = [table for page in self._pages(cut) if (table := find_table(page._value))]
         rows = [row for table in tables for row in table.rows]
         # A column of Python objects gets its type page by page, and so has none if pages differ.
         headings = [
@@ -179,11 +192,6 @@ def parse_json(text: str) -> Any:
         return from_json(text) if text[:100].lstrip().startswith(("{", "[")) else None
     except ValueError:
         return None
-
-
-def unwrapped(data: Any) -> Any:
-    """Structured content long had to be an object, so SDKs put any other value under `result`."""
-    return data["result"] if isinstance(data, dict) and data.keys() == {"result"} else data
 
 
 def _text_of(block: types.ContentBlock) -> str | None:

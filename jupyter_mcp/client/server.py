@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from jupyter_mcp.client.calls import RESULT_TOOL, Calls
+from jupyter_mcp.client.calls import Calls
 from jupyter_mcp.client.connection import Connection
 from jupyter_mcp.client.errors import BadArguments
 from jupyter_mcp.client.listings import Listing, prompts_listing, resources_listing
@@ -15,7 +15,7 @@ from jupyter_mcp.client.result import Result
 from jupyter_mcp.client.text import showable
 from jupyter_mcp.client.toolbox import Toolbox
 from jupyter_mcp.client.validation import as_json
-from jupyter_mcp.client.waiting import Cell, Work, await_, wait
+from jupyter_mcp.client.waiting import Work, await_, wait
 
 Arguments = Mapping[str, Any] | None
 
@@ -142,14 +142,7 @@ class Server:
         wait(lambda _: self.calls.connection.close())
 
     def _call(self, tool: str, arguments: Arguments, keywords: dict[str, Any]) -> Work[Result]:
-        data = as_json(_merge(arguments, keywords))
-
-        async def work(cell: Cell) -> Result:
-            result = await self.calls.call(cell, tool, data)
-            result.page = partial(self.call, RESULT_TOOL)
-            return result
-
-        return work
+        return partial(self.calls.call, name=tool, arguments=as_json(_merge(arguments, keywords)))
 
     def _prompt(self, name: str, arguments: Arguments, keywords: dict[str, Any]) -> Work[Result]:
         texts = {key: str(value) for key, value in _merge(arguments, keywords).items()}

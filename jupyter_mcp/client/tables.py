@@ -1,10 +1,16 @@
 """Finding the table in a result's data: a list of records, or columns with rows."""
 
+import re
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-_MORE = ("truncated", "has_more", "hasMore", "next_cursor", "nextCursor", "incomplete_results")
+# How APIs say that there are more rows, in any case and with or without underscores.
+_MORE = re.compile(
+    r"(is)?truncated|has(more|next(page)?)|next(cursor|token|page(token)?|offset)|incompleteresults"
+)
+_TOTAL = re.compile(r"total(count|results|items|rows|records)")
+_PAGING = re.compile(r"pageinfo|pagination|paging|(response)?meta(data)?")
 
 
 @dataclass(frozen=True)
@@ -42,16 +48,28 @@ def find_table(data: Any) -> Table | None:
         return _of_records(data, is_whole=True, is_all=True)
     if not isinstance(data, dict):
         return None
-    is_whole = not any(map(data.get, _MORE))
     columns, rows = data.get("columns"), data.get("rows")
     if isinstance(columns, list) and _is_list_of(list, rows):
         if not set(map(len, data["rows"])) <= {len(columns)}:
             return None
         headings = [name if isinstance(name, dict) else {"name": name} for name in columns]
-        return Table(headings, data["rows"], is_whole, is_all=True)
+        return Table(headings, data["rows"], not _has_more(data, len(data["rows"])), is_all=True)
     lists = [value for value in data.values() if _is_records(value)]
     filled = [records for records in lists if records] or lists
-    return _of_records(filled[0], is_whole, is_all=len(data) == 1) if len(filled) == 1 else None
+    if len(filled) != 1:
+        return None
+    return _of_records(filled[0], not _has_more(data, len(filled[0])), is_all=len(data) == 1)
+
+
+def _has_more(data: dict[str, Any], count: int) -> bool:
+    def says_so(key: str, value: Any) -> bool:
+        if isinstance(value, dict) and _PAGING.fullmatch(key):
+            return _has_more(value, count)
+        if _TOTAL.fullmatch(key):
+            return isinstance(value, int) and value > count
+        return bool(value and _MORE.fullmatch(key))
+
+    return any(says_so(key.replace("_", "").lower(), value) for key, value in data.items())
 
 
 def _is_list_of(kind: type, value: Any) -> bool:

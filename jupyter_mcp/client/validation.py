@@ -49,15 +49,28 @@ def as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
     converted = {}
     for name, value in arguments.items():
         try:
-            converted[name] = from_json(to_json(value, fallback=_plain, inf_nan_mode="null"))
+            converted[name] = from_json(_encode(value))
         except (PydanticSerializationError, TypeError, ValueError) as error:
             raise BadArguments(f"{name} cannot be sent as JSON: {error}") from None
     return converted
 
 
+def _encode(value: Any) -> bytes:
+    """NaN means missing, as null does. An infinity is a value, which null would lose."""
+    data = to_json(value, fallback=_plain, inf_nan_mode="constants")
+    if b"NaN" not in data and b"Infinity" not in data:
+        return data
+    nulled = to_json(value, fallback=_plain, inf_nan_mode="null")
+    if nulled.count(b"Infinity") < data.count(b"Infinity"):
+        raise ValueError("JSON has no infinity. Give a large number.")
+    return nulled
+
+
 def _plain(value: Any) -> Any:
     if (rows := plain_rows(value)) is not None:
         return rows
+    if str(getattr(value, "dtype", "")) in ("datetime64[ns]", "timedelta64[ns]"):
+        value = value.astype(str(value.dtype).replace("ns", "us"))  # or NumPy would give integers
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars
         return value.tolist()
     raise TypeError(f"it holds a {type(value).__name__}")

@@ -53,6 +53,30 @@ def test_python_values_are_sent_as_json(server):
     assert sent == {"q": "", "n": 1, "path": "a"}
 
 
+def test_a_value_that_json_lacks_never_becomes_another(server):
+    for value in (float("inf"), [1, -np.inf]):
+        with pytest.raises(BadArguments, match="no infinity"):
+            server.call("echo", q="", rows=value)
+    day = np.array(["2020-01-02"], dtype="datetime64[ns]")
+    sent = server.call("echo", q="Infinity", n=np.nan, rows=day).data
+    assert sent == {"q": "Infinity", "rows": ["2020-01-02T00:00:00"]}
+
+
+def test_map_keeps_every_block_of_a_result(server):
+    records = [{"type": "text", "text": f'{{"id": {n}}}'} for n in range(2)]
+    image = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
+    rows = [{"result": {"content": blocks}} for blocks in (records, [image])]
+    listed, drawn = server.map("reply", rows).result
+    assert listed == [{"id": 0}, {"id": 1}]
+    assert drawn.content[0].data == "AAAA"
+
+
+def test_a_callback_that_fails_tells_the_user_and_not_the_server(capsys):
+    server = connect("faulty", command=plain(), elicitation=lambda _: {}["private"])
+    assert "private" not in server.call("request", QUESTION).data["error"]["message"]
+    assert "Your callback failed: KeyError: 'private'" in capsys.readouterr().err
+
+
 def test_map_keeps_the_index_and_the_rows_that_worked(server):
     rows = pd.DataFrame({"x": [2, -1, None, 4], "note": "unused"}, index=list("abca"))
     frame = server.map("square", rows)

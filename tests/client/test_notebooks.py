@@ -173,3 +173,9 @@ def test_a_query_becomes_a_frame_only_when_it_is_whole(kernel):
     kernel.run("%mcp share sales\nask = connect('self').tools.query")
     assert kernel.value("ask('FROM sales LIMIT 3').to_frame().equals(sales.head(3))")
     assert "there are more" in kernel.attempt("ask('FROM sales').to_frame()").error
+
+
+def test_map_fetches_the_rest_of_a_cut_result(kernel):
+    kernel.run("def long(n: int): return 'x' * n\n%mcp add long\nme = connect('self')")
+    assert kernel.value("len(me.map('long', [250_000]).result[0])") == 250_000
+    assert kernel.value("len(me.map('everything', [{}]).rows[0])") == 2500

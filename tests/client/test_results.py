@@ -203,6 +203,21 @@ def test_part_of_a_table_is_never_given(result, message):
         result().to_frame()
 
 
+@pytest.mark.parametrize(
+    "sign", [{"nextPageToken": "x"}, {"total_count": 2}, {"pageInfo": {"hasNextPage": True}}]
+)
+def test_the_first_page_of_an_api_is_not_taken_for_the_table(sign):
+    whole = {"items": [{"a": 1}], "total_count": 1, "pageInfo": {"hasNextPage": False}}
+    assert len(result_of(structuredContent=whole).to_frame()) == 1
+    with pytest.raises(ClientError, match="there are more"):
+        result_of(structuredContent=whole | sign).to_frame()
+
+
+def test_a_long_integer_beside_a_fraction_keeps_its_digits():
+    frame = result_of(json.dumps([{"a": 2**53 + 1}, {"a": 0.5}])).to_frame()
+    assert frame.a.tolist() == [2**53 + 1, 0.5]
+
+
 def test_a_column_whose_pages_differ_keeps_its_values_as_they_came():
     values = [Decimal(1)] * 100 + ["007"]
     assert served(pd.DataFrame({"a": values})).to_frame()["a"].tolist()[-2:] == ["1", "007"]
