@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -130,10 +131,12 @@ COMMANDS: dict[str, Callable[[InteractiveShell, str], object]] = {
 }
 
 
-def mcp_call(shell: InteractiveShell, line: str, cell: str | None = None) -> Result | None:
+def mcp_call(
+    shell: InteractiveShell, line: str, cell: str | None, local_ns: dict[str, Any] | None = None
+) -> Result | None:
     """Call a tool: SERVER TOOL [key=value ...] [-o VAR], with more arguments in the cell's body."""
     first, rest = [*line.split(maxsplit=1), "", ""][:2]
-    variables, body = shell.user_ns, cell or ""
+    variables, body = ChainMap(local_ns or {}, shell.user_ns), cell or ""
     if first != SELF and (server := registry.server_with_tool(first)):
         schema = _schema(server, first)
         if rest:
@@ -159,7 +162,7 @@ def mcp_call(shell: InteractiveShell, line: str, cell: str | None = None) -> Res
     result = server.call(given.tool, arguments)
     if given.out is None:
         return result
-    variables[given.out] = result
+    shell.user_ns[given.out] = result
     return None
 
 
