@@ -56,6 +56,10 @@ def _field(name: str, schema: dict[str, Any], definitions: dict[str, Any]) -> di
         field = choices[0] | field
     if reference := field.pop("$ref", None):
         field = definitions[reference.rpartition("/")[2]] | field
+    if "const" in field:
+        field["enum"] = [field.pop("const")]
+    if field.get("format") not in ("email", "uri", "date", "date-time"):
+        field.pop("format", None)  # a host may refuse a form with any other
     if field.get("type") == "array" and "items" in field:
         field["items"] = _field(name, field["items"], definitions)
         if "enum" in field["items"]:

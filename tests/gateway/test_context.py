@@ -67,6 +67,15 @@ def test_a_refusal_or_an_answer_of_the_wrong_type_is_declined(answer):
         Form("?", int).read(answer)
 
 
+def test_a_form_uses_only_the_words_that_hosts_know():
+    def field(kind):
+        return Form("?", kind).params["requestedSchema"]["properties"]["value"]
+
+    assert field(datetime.time) == {"type": "string"}
+    assert field(datetime.date) == {"type": "string", "format": "date"}
+    assert field(Literal["only"]) == {"type": "string", "enum": ["only"]}
+
+
 def test_a_type_that_no_form_can_hold_is_named():
     with pytest.raises(TypeError, match="cannot ask for 'value'"):
         Form("?", list[dict])
