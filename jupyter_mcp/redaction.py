@@ -6,7 +6,7 @@ literal or at the start of a word and has bounded repeats, so scrubbing takes li
 
 import os
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 REDACTED = "[REDACTED]"
@@ -16,15 +16,24 @@ _SECRET_NAME = (
     r"(?:^|_)(?:pass(?:word|wd|phrase)|pwd|secrets?|token|credentials?|authorization|auth|cookies?"
     r"|(?:api|access|private|secret|account|signing|license)_?keys?|dsn|sig|connection_string)"
     r"(?:_(?:key|value|header|string|hash|id|\d+))?$|(?:password|secret|token)$"
+    r"|(?:^|_)(?:db|pg|sql|smtp|ftp|mail|user|admin|root)_?(?:pass|pw)$"
 )
+_SECRET_CONSTANT = r"[A-Z0-9_]+_(?:KEY|PASS|PW|PAT)"
+_PLAIN_CONSTANT = r"(?:^|_)(?:PRIMARY|FOREIGN|SORT|GROUP|JOIN|PARTITION|CACHE|PUBLIC|LOW|HIGH)_"
 _SHAPES = (
     r"\b(?:jmcp_|sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|hf_|xox[abprs]-|AIza)"
     r"[\w-]{16,}|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"
-    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[^-]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
-    r"|(?<=\b[Bb]earer )[\w.~+/=-]{8,}"
+    r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[^-]|-(?!-))*+"
+    r"(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
+    r"|(?<=\b[Bb]earer )[\w.~+/=-]{8,}|(?<=[?&]key=)[\w.~%-]{12,}|(?<=://)[\w-]{20,256}(?=@)"
 )
-_URL_PASSWORD = r"(://[^\s/:@]{0,256}:)[^\s/]{1,512}(?=@)"
-_NAMED = r"""(?<![\w-])([\w-]{1,80})\\?["']?[ \t]{0,8}(?:=(?!=)|:)[ \t]{0,8}"""
+# What starts like a port is a password only if no path comes before the @.
+_URL_PASSWORD = r"(://[^\s/:@]{0,256}:)(?!\d{1,5}/)(?:[^\s/]{1,512}|[^\s@]{1,512})(?=@)"
+_NAMED = (
+    r"(?<![\w-])([\w-]{1,80})"
+    r"""(?:\\?["']|: str)?[ \t]{0,8}(?:=(?!=)|:)[ \t]{0,8}(?:[bfr](?=["']))?"""
+    r"|(?<![\w-])(--(?:password|token|secret|api-key)) (?!-)"
+)
 _VALUE = r"""\\?"[^"\n]*"?|'[^'\n]*'?|(?:(?i:bearer|basic|token) )?[^\s"'&,;]+"""
 
 _remembered: frozenset[str] = frozenset()
@@ -35,6 +44,14 @@ def is_secret_name(name: str) -> bool:
     """Whether a key, parameter, header or variable of this name is likely to hold a secret."""
     words = _pattern(r"(?<=[a-z])(?=[A-Z])|[\W_]+").sub("_", name).lower()
     return name not in ("PWD", "OLDPWD") and bool(_pattern(_SECRET_NAME).search(words))
+
+
+@lru_cache(maxsize=1024)
+def is_secret_variable(name: str) -> bool:
+    """The same for a variable, where `OPENAI_KEY` is a secret, unlike the column `ORDER_KEY`."""
+    if _pattern(_SECRET_CONSTANT).fullmatch(name) and not _pattern(_PLAIN_CONSTANT).search(name):
+        return True
+    return is_secret_name(name)
 
 
 def remember_secret(value: str) -> None:
@@ -63,13 +80,8 @@ def redact(data: Any) -> Any:
     return walk(data)
 
 
-@cache
-def _is_secret_variable(name: str) -> bool:
-    return is_secret_name(name)
-
-
 def _known_secrets() -> list[str]:
-    exported = (os.environ.get(name, "") for name in os.environ if _is_secret_variable(name))
+    exported = (os.environ.get(name, "") for name in os.environ if is_secret_variable(name))
     values = {*_remembered, *(value for value in exported if len(value) >= _SHORTEST_SECRET)}
     return sorted(values, key=len, reverse=True)
 
@@ -80,7 +92,9 @@ def _scrub(text: str, known: list[str]) -> str:
     text = _pattern(_URL_PASSWORD).sub(rf"\1{REDACTED}", _pattern(_SHAPES).sub(REDACTED, text))
     parts, done = [], 0
     for named in _pattern(_NAMED).finditer(text):
-        if named.start() < done or not is_secret_name(named[1]):
+        # In an ODBC string `PWD` is the password; in an environment, a path.
+        is_odbc = named[1] == "PWD" and not text.startswith(("/", "'/", '"/'), named.end())
+        if named.start() < done or not (is_odbc or is_secret_variable(named[1] or named[2])):
             continue
         if found := _pattern(_VALUE).match(text, named.end()):
             quote = found[0][0] if found[0][0] in "\"'" else ""

@@ -21,6 +21,16 @@ from jupyter_mcp.redaction import is_secret_name, redact, remember_secret, scrub
         "X-Api-Key: {}",
         "the key sk-{0}{0} was refused",
         "jmcp_{0}{0}",
+        "DRIVER=x;UID=ana;PWD={};",
+        "OPENAI_KEY='{}'",
+        "db_pass={}",
+        "password=b'{}'",
+        'password: str = "{}"',
+        "mysql --password {} sales",
+        "postgresql://ana:a/{}@db.example/x",
+        "https://{0}{0}@git.example/x",
+        "https://maps.example/?key={0}{0}&q=1",
+        "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\n{}",
         "-----BEGIN RSA PRIVATE KEY-----\n{}\n-----END RSA PRIVATE KEY-----",
     ],
 )
@@ -36,6 +46,8 @@ def test_a_secret_is_hidden(template):
         "sort_key=name",
         "http://localhost:8888/a@b",
         "author: Ana",
+        "PWD=/home/ana PRIMARY_KEY=id low_pass=3 region_key=north",
+        "--no-auth cannot go with --allow-exec",
     ],
 )
 def test_ordinary_text_is_left_alone(text):

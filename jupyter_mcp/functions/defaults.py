@@ -13,7 +13,8 @@ from typing import Any
 
 from jupyter_mcp.functions.kinds import NUMBER, Kind, UnsendableError, kind_of
 from jupyter_mcp.functions.schemas import Schema, is_secret
-from jupyter_mcp.redaction import is_secret_name
+from jupyter_mcp.redaction import is_secret_variable
+from jupyter_mcp.results.libraries import library_of
 
 _LONGEST = 500
 _TELLING = (
@@ -25,7 +26,10 @@ _TELLING = (
 def kind_like(default: Any, namespace: dict[str, Any]) -> Kind:
     """The kind of a parameter that has this default and no annotation, or `UnsendableError`."""
     default = _unboxed(default)
-    if isinstance(default, enum.Enum):
+    pandas = library_of(default, "pandas")
+    if isinstance(
+        default, (enum.Enum, pandas.Timestamp, pandas.Timedelta) if pandas else enum.Enum
+    ):
         return kind_of(type(default), namespace)
     for cls in _TELLING:
         if isinstance(default, cls):
@@ -45,9 +49,13 @@ def listed_default(name: str, default: Any, namespace: dict[str, Any]) -> Schema
         return {}
     if len(text) > _LONGEST or is_secret(name, data := json.loads(text)):
         return {}
-    # As in `def fetch(k=API_KEY)`, where only the variable's name gives it away.
-    if isinstance(default, str) and any(
-        value is default and is_secret_name(variable) for variable, value in list(namespace.items())
+    # As in `def fetch(login=("ana", DB_PASSWORD))`, where only the variable's name gives it away.
+    if '"' in text and any(
+        type(value) is str
+        and 0 < len(value) <= _LONGEST
+        and (value is default or (len(value) > 3 and json.dumps(value)[1:-1] in text))
+        and is_secret_variable(variable)
+        for variable, value in list(namespace.items())
     ):
         return {}
     return {"default": data}

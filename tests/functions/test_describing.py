@@ -284,3 +284,24 @@ def test_a_plain_function_loads_no_heavy_library():
         print([name for name in heavy.split() if name in sys.modules])
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_a_default_that_holds_a_secret_variables_value_is_not_listed():
+    names = {"OPENAI_KEY": "correct horse", "SORT_KEY": "region"}
+
+    def f(k=names["OPENAI_KEY"], login=("ana", names["OPENAI_KEY"]), by=names["SORT_KEY"]): ...
+
+    assert [schema.get("default") for schema in properties(f, names).values()] == [
+        None,
+        None,
+        "region",
+    ]
+
+
+def test_a_pandas_time_as_a_default_gives_pandas_times():
+    start, step = pd.Timestamp("2024-01-01"), pd.Timedelta(days=1)
+
+    def f(since=start, every=step):
+        return type(since), type(every)
+
+    assert call(f, since="2024-02-01", every="PT1H") == (pd.Timestamp, pd.Timedelta)
