@@ -30,6 +30,7 @@ class Unwrapped:
 
 def unwrap(function: Callable[..., Any]) -> Unwrapped:
     """Raises `UsageError` if the parameters cannot be read, as with some built-ins."""
+    function = past_bare_wrappers(function)
     layers = list(_layers(function))
     title = getattr(layers[-1], "__name__", type(function).__name__)
     bound = {
@@ -56,6 +57,22 @@ def unwrap(function: Callable[..., Any]) -> Unwrapped:
         signature.return_annotation,
         frozenset(bound).union(p.name for p in every if p.kind is not Parameter.VAR_KEYWORD),
     )
+
+
+def past_bare_wrappers(function: Any) -> Any:
+    """The function inside the `wrapper(*args, **kwargs)` of a decorator that omits `wraps`."""
+    for _ in range(_MOST_LAYERS):
+        if not inspect.isfunction(function) or function.__doc__ or vars(function):
+            break
+        code = function.__code__
+        if code.co_argcount or code.co_kwonlyargcount or not code.co_flags & inspect.CO_VARKEYWORDS:
+            break
+        try:
+            held = (cell.cell_contents for cell in function.__closure__ or ())
+            (function,) = (f for f in held if inspect.isfunction(f) and f is not function)
+        except ValueError:  # none, or several
+            break
+    return function
 
 
 def _signature(function: Any) -> inspect.Signature:

@@ -5,12 +5,13 @@ Only the main thread changes the registry.
 
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.functions.callables import past_bare_wrappers
 from jupyter_mcp.kernel.offers import Declaration, Offer, make_offer
 from jupyter_mcp.wording import did_you_mean
 
@@ -23,6 +24,7 @@ class Binding:
         python_name: What the user calls it: `forecast`, or `model.predict`.
         variable: The global that it follows, or None if it has none and stays as it was given.
         seen: What that global held when `offer` was made.
+        attributes: For a dotted name, what each step after the global held then.
         problem: Why its latest definition cannot be served. It comes back when that is mended.
     """
 
@@ -30,6 +32,7 @@ class Binding:
     variable: str | None
     seen: object
     offer: Offer
+    attributes: tuple[object, ...] = ()
     problem: str | None = None
 
 
@@ -38,6 +41,7 @@ class Registry:
         self.namespace = namespace
         self.bindings: dict[tuple[str, str, bool], Binding] = {}
         self._watched: tuple[list[str], list[object]] | None = None
+        self._dotted: list[Binding] = []  # those of the watched that have attributes
         self._following: dict[tuple[str, str], Binding] = {}  # by kind and Python name
         self._fresh: set[Binding] = set()  # registered since the last cell ended
 
@@ -101,15 +105,31 @@ class Registry:
             followed = {b.variable: b.seen for b in self.bindings.values() if b.variable}
             if not any(b.variable and b.offer.is_stale() for b in self.bindings.values()):
                 self._watched = list(followed), list(followed.values())
+                self._dotted = [b for b in self.bindings.values() if b.attributes]
         if self._watched is not None:
             variables, values = self._watched
-            if all(map(operator.is_, map(self.namespace.get, variables), values)):
+            unchanged = all(map(operator.is_, map(self.namespace.get, variables), values))
+            if unchanged and not any(map(self._has_changed, self._dotted)):
                 return False
         for binding in list(self.bindings.values()):
-            if binding.variable and self.namespace.get(binding.variable) is not binding.seen:
+            if binding.variable and self._has_changed(binding):
                 self._renew(binding, binding.variable)
         self._watched = None
         return True
+
+    def _has_changed(self, binding: Binding) -> bool:
+        if not binding.variable:
+            return False
+        return self.namespace.get(binding.variable) is not binding.seen or any(
+            map(operator.is_not, binding.attributes, self._attributes(binding.python_name))
+        )
+
+    def _attributes(self, name: str) -> Iterator[object]:
+        """What each step of a dotted name holds, as after a module's reload. Runs no property."""
+        variable, *attributes = name.split(".")
+        held = self.namespace.get(variable)
+        for attribute in attributes:
+            yield (held := inspect.getattr_static(held, attribute, None))
 
     def _renew(self, binding: Binding, variable: str) -> None:
         name = binding.python_name
@@ -118,7 +138,7 @@ class Registry:
         except UsageError:
             self._drop(binding)
             return
-        binding.seen = self.namespace[variable]
+        binding.seen, binding.attributes = self.namespace[variable], tuple(self._attributes(name))
         try:
             offer = self._offer(function, name, binding.offer.declared, binding.offer.is_stale)
         except UsageError as error:
@@ -130,11 +150,12 @@ class Registry:
         self, function: Callable[..., Any], name: str, variable: str | None, declared: Declaration
     ) -> Binding:
         def is_stale() -> bool:
-            return bool(binding.variable) and self.namespace.get(variable or "") is not binding.seen
+            return self._has_changed(binding)
 
         # A decorator runs before its `def` is assigned, so the function is what to expect there.
         seen = self.namespace[variable] if variable and variable != name else function
-        binding = Binding(name, variable, seen, self._offer(function, name, declared, is_stale))
+        offer = self._offer(function, name, declared, is_stale)
+        binding = Binding(name, variable, seen, offer, tuple(self._attributes(name)))
         return binding
 
     def _offer(
@@ -163,7 +184,7 @@ class Registry:
         return function
 
     def _variable_of(self, function: Callable[..., Any], *, named: bool) -> str | None:
-        own = inspect.unwrap(function)
+        own = inspect.unwrap(past_bare_wrappers(function))
         if inspect.isfunction(own) and own.__qualname__.isidentifier():
             held = self.namespace.get(own.__name__)
             # Either it is there, or we are its decorator and it is about to be.

@@ -173,3 +173,40 @@ def test_a_mistake_in_registering_is_one_line_with_the_fix(served, code, words):
     assert cell.text.startswith("UsageError: ")
     assert words in cell.text
     assert "\n" not in cell.text
+
+
+def test_a_dotted_name_follows_a_reloaded_module_and_a_patched_class(served):
+    served.kernel.run("""
+        import importlib
+        pathlib.Path("pricing.py").write_text("def price(): return 1")
+        importlib.invalidate_caches()
+        import pricing
+        class Model:
+            def predict(self): return 1
+        model = Model()
+        %mcp add pricing.price model.predict
+    """)
+    assert served.json("pricing_price") == served.json("model_predict") == 1
+    served.kernel.run("""
+        pathlib.Path("pricing.py").write_text("def price(n: int): return n")
+        importlib.reload(pricing)
+        Model.predict = lambda self: 2
+    """)
+    assert served.json("pricing_price", n=2) == served.json("model_predict") == 2
+
+
+def test_a_decorator_without_wraps_hides_neither_name_nor_parameters(served):
+    served.kernel.run("""
+        def doubled(function):
+            def wrapper(*args, **kwargs): return 2 * function(*args, **kwargs)
+            return wrapper
+        @tool
+        @doubled
+        def f(n: int): return n
+        @tool
+        @doubled
+        @doubled
+        def g(n: int): return n
+    """)
+    assert own_tools(served) == {"f", "g"}
+    assert (served.json("f", n="1"), served.json("g", n="1")) == (2, 4)
