@@ -53,6 +53,13 @@ def dumps(data: Any) -> str:
     return to_json(data).decode()
 
 
+def unpacked(value: Any) -> Any:
+    """What another server's result holds, where its `repr` is cut to fit a cell; else `value`."""
+    if type(value).__module__ != "jupyter_mcp.client.result" or not hasattr(value, "whole"):
+        return value
+    return value.content if (whole := value.whole()) is value else whole
+
+
 def well_formed(text: str) -> str:
     """`text` with its lone surrogates, which UTF-8 cannot hold, spelled out."""
     try:
@@ -291,6 +298,8 @@ class Encoder:
 
     def _container(self, value: Any) -> Any:
         cls = type(value)
+        if (held := unpacked(value)) is not value:
+            return self.convert(held)
         if dataclasses.is_dataclass(cls):
             return self._mapping({f.name: getattr(value, f.name) for f in dataclasses.fields(cls)})
         if hasattr(cls, "__pydantic_serializer__") and hasattr(cls, "model_dump"):

@@ -6,7 +6,7 @@ from numbers import Number
 from typing import Any
 
 from jupyter_mcp.results.blocks import Block, as_block
-from jupyter_mcp.results.encoding import Encoder, dumps, safe_repr
+from jupyter_mcp.results.encoding import Encoder, dumps, safe_repr, unpacked
 from jupyter_mcp.results.images import MOST_IMAGES, Picture, draw, image_type, source_of
 from jupyter_mcp.results.rich import from_object
 from jupyter_mcp.results.tables import Table, as_table
@@ -37,6 +37,8 @@ def content_of(value: Any, quote_big: bool = False) -> Content:
     if type(value) is str:
         return Content([value], value)
     try:
+        if (held := unpacked(value)) is not value:
+            return content_of(held, quote_big)
         if type(value) not in (int, float, bool) and (parts := _own_parts(value)):
             return Content(parts, parts[0] if isinstance(parts[0], str) else None)
     except Exception as error:  # noqa: BLE001 - drawing and displaying are the user's code

@@ -24,7 +24,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from mcp import types
+from mcp.types import TextContent
 
+from jupyter_mcp.client.result import Result
 from jupyter_mcp.functions import describe
 from jupyter_mcp.results import jsonable
 from support.results import cut_of, data, pages, render, renderer, strict_json, texts
@@ -362,3 +364,10 @@ values = st.recursive(
 def test_any_value_gives_a_valid_bounded_result(value, limit, schema):
     result = render(value, limit=limit, output_schema=schema)
     assert schema is None or "structuredContent" in result or result["isError"]
+
+
+def test_another_servers_result_is_passed_on_as_data_and_not_as_its_display():
+    records = [{"n": n, "note": "long " * 50} for n in range(200)]
+    received = Result([TextContent(type="text", text=json.dumps(records))])
+    assert data(received) == records
+    assert data({"hits": received}) == {"hits": records}
