@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from dataclasses import fields
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from jupyter_mcp.errors import UsageError
@@ -11,6 +13,7 @@ from jupyter_mcp.kernel.presence import run_on
 from jupyter_mcp.kernel.server import Server, the_server
 from jupyter_mcp.options import ServeOptions
 from jupyter_mcp.redaction import redact
+from jupyter_mcp.wording import did_you_mean
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
@@ -47,10 +50,8 @@ def serve(
             states them all.
     """
     server = the_server()
-    try:
-        chosen = ServeOptions(**server.overrule(options) if server.overrule else options)
-    except TypeError as error:
-        raise UsageError(f"serve(): {str(error).partition(') ')[2] or error}.") from None
+    _check_options(options)
+    chosen = ServeOptions(**server.overrule(options) if server.overrule else options)
     if server.is_forked:
         return server
     bindings = _prepare(server, functions)
@@ -62,6 +63,20 @@ def serve(
     _start(server, bindings)
     start_port()
     return server
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    """Python checks no keyword's type, and `allow_exec="false"` is true."""
+    known = {option.name: option for option in fields(ServeOptions)}
+    for name, value in options.items():
+        if name not in known:
+            advice = did_you_mean(name, known) or "%mcp help serve lists them."
+            raise UsageError(f"serve() has no option {name}. {advice}")
+        default, is_number = known[name].default, "type" in known[name].metadata
+        if default is False and value not in (True, False, None):
+            raise UsageError(f"serve(): {name} must be True or False, not {value!r}.")
+        if is_number and value is not default and not isinstance(value, Real):
+            raise UsageError(f"serve(): {name} must be a number, not {value!r}.")
 
 
 def ensure_serving(*functions: Callable[..., Any] | str) -> Server:
@@ -160,7 +175,8 @@ def _decorator(
     executor = given.get("executor")
     if executor not in (None, "thread") and not hasattr(executor, "submit"):
         raise UsageError(f'executor must be "thread" or an Executor, not {executor!r}.')
-    if (timeout := given.get("timeout")) is not None and not timeout > 0:
+    timeout = given.get("timeout")
+    if timeout is not None and not (isinstance(timeout, Real) and float(timeout) > 0):
         raise UsageError("timeout must be a number of seconds above 0.")
     if rate_limit is not None:
         from jupyter_mcp.access.rates import RateLimit

@@ -16,6 +16,7 @@ from IPython.core.magic import (
     line_cell_magic,
     line_magic,
     magics_class,
+    needs_local_scope,
     no_var_expand,
 )
 
@@ -25,8 +26,10 @@ from jupyter_mcp.wording import did_you_mean
 
 Command = Callable[[InteractiveShell, str], object]
 
+_HELP = ("-h", "--help")
+
 WORDS = {
-    "serving": ("serve", "add", "remove", "status", "log", "stop", "install", "help"),
+    "serving": ("serve", "add", "remove", "status", "log", "stop", "install", "uninstall", "help"),
     "sharing": ("share", "history", "undo"),
     "calling": ("connect", "tools", "resources", "prompts", "read", "prompt", "disconnect"),
 }
@@ -51,9 +54,11 @@ class McpMagics(Magics):
     def mcp(self, line: str) -> object:
         """Serve this notebook's functions to MCP hosts, or connect to servers. See `%mcp help`."""
         word, *rest = line.split(maxsplit=1) or ["help"]
-        return command("help" if word[0] == "#" or word in ("-h", "--help") else word)(
-            self.shell, "".join(rest)
-        )
+        if word[0] == "#" or word in _HELP:
+            word, rest = "help", []
+        elif "".join(rest).strip() in _HELP:
+            word, rest = "help", [word]
+        return command(word)(self.shell, "".join(rest))
 
     @no_var_expand
     @cell_magic
@@ -64,12 +69,15 @@ class McpMagics(Magics):
         mcp_tool(self.shell, line, cell)
 
     @no_var_expand
+    @needs_local_scope
     @line_cell_magic
-    def mcp_call(self, line: str, cell: str | None = None) -> object:
+    def mcp_call(
+        self, line: str, cell: str | None = None, local_ns: dict[str, Any] | None = None
+    ) -> object:
         """Call a server's tool: `%%mcp_call SERVER TOOL [key=value ...] [-o VAR]`."""
         from jupyter_mcp.magics.calling import mcp_call
 
-        return mcp_call(self.shell, line, cell)
+        return mcp_call(self.shell, line, cell, local_ns)
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -102,6 +102,8 @@ def _offer_lines(server: Server) -> list[Line]:
         lines.append(Line("" if number else "Shares", ("", variable["name"], note)))
     if builtins := [offer.entry.name for offer in offers if offer.declared.builtin]:
         lines.append(Line("Built in", ("", ", ".join(builtins))))
+    if not lines and (server.options.only or server.options.exclude):
+        return [Line("Tools", ("None is left by ", "--only", " and ", "--except"), WARNING)]
     return lines or [Line("Tools", ("None yet. Add some with ", "%mcp add FUNC"))]
 
 

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -83,11 +84,18 @@ def stop(shell: InteractiveShell, line: str) -> None:
 
 def install(shell: InteractiveShell, line: str) -> None:
     """Add your notebooks to a host's config, once: %mcp install HOST"""
-    from jupyter_mcp.command import install
+    _run_subcommand("install", line)
 
-    parser = Parser("%mcp install")
-    install.configure(parser)
-    install.run(parser.parse_line(line))
+
+def uninstall(shell: InteractiveShell, line: str) -> None:
+    """Take them out again: %mcp uninstall HOST"""
+    _run_subcommand("uninstall", line)
+
+
+def _run_subcommand(word: str, line: str) -> None:
+    subcommand, parser = import_module(f"jupyter_mcp.command.{word}"), Parser(f"%mcp {word}")
+    subcommand.configure(parser)
+    subcommand.run(parser.parse_line(line))
 
 
 def show_help(shell: InteractiveShell, line: str) -> None:
@@ -117,10 +125,16 @@ class _AlreadyShown(Exception):
 
 def mcp_tool(shell: InteractiveShell, line: str, cell: str) -> None:
     Parser("%%mcp_tool").parse_line(line)
+    python = shell.transform_cell(cell)
+    if shell.should_run_async(cell, transformed_cell=python):
+        raise UsageError(
+            "A cell magic cannot await at the top level. Remove %%mcp_tool, and end the cell "
+            "with %mcp add FUNC."
+        )
     result = shell.run_cell(cell)
     if error := result.error_before_exec or result.error_in_exec:
         raise _AlreadyShown(f"{type(error).__name__}: {error}")
-    defined = dict.fromkeys(_function_names(ast.parse(shell.transform_cell(cell))))
+    defined = dict.fromkeys(_function_names(ast.parse(python)))
     names = [name for name in defined if name[0] != "_" and name in shell.user_ns]
     if not names:
         raise UsageError("This cell defines no public function, so there is nothing to serve.")
@@ -143,5 +157,6 @@ COMMANDS: dict[str, Command] = {
     "log": log,
     "stop": stop,
     "install": install,
+    "uninstall": uninstall,
     "help": show_help,
 }

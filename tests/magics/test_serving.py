@@ -70,7 +70,7 @@ def test_each_serve_states_all_options_and_the_host_stays_connected(served):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("%mcp srve f", "Did you mean %mcp serve?"),
+        ("%mcp srve f", "Did you mean serve?"),
         ("%mcp serve forcast", "Did you mean forecast?"),
         ("%mcp serve forecast sales", "use %mcp share"),
         ("%mcp serve forecast --port many", "invalid int value"),
@@ -80,6 +80,12 @@ def test_each_serve_states_all_options_and_the_host_stays_connected(served):
         ("%mcp remove sales", "Nothing named sales"),
         ("%mcp log 12", "No call 12"),
         ("%%mcp_tool\nx = 1", "no public function"),
+        ("%%mcp_tool\nawait asyncio.sleep(0)", "end the cell with %mcp add"),
+        ("%mcp uninstall", "required: "),
+        ("serve(forecast, allow_exec='false')", "must be True or False"),
+        ("serve(forecast, allow_write=True)", "Did you mean allow_writes?"),
+        ("serve(forecast, port='8801')", "port must be a number"),
+        ("tool(forecast, timeout='5')", "number of seconds"),
     ],
 )
 def test_a_mistake_is_one_line_with_the_fix_and_serves_nothing(served, line, words):
@@ -94,7 +100,9 @@ def test_a_mistake_is_one_line_with_the_fix_and_serves_nothing(served, line, wor
 def test_help_and_the_manual_name_every_word_and_option(served):
     shown = served.kernel.run("%mcp").text
     assert all(f"%mcp {word} " in shown for words in WORDS.values() for word in words)
-    flags = set(re.findall(r"\[(--[\w-]+)", served.kernel.run("%mcp help serve").text))
+    options = served.kernel.run("%mcp help serve").text
+    assert served.kernel.run("%mcp serve --help").text == options
+    flags = set(re.findall(r"\[(--[\w-]+)", options))
     page = (ROOT / "docs" / "serving.md").read_text(encoding="utf-8")
     assert flags == set(re.findall(r"^\| `(--[\w-]+)", page, re.MULTILINE))
 
@@ -143,3 +151,9 @@ def test_backslashes_and_inner_hashes_are_kept():
     assert split(r"C:\Users\ana\new a#b k='x y'") == [r"C:\Users\ana\new", "a#b", "k=x y"]
     with pytest.raises(UsageError, match="column 3"):
         split("it's")
+
+
+def test_the_card_says_when_a_filter_leaves_nothing(served):
+    assert (
+        "None is left by --only" in served.kernel.run("def f(): pass\n%mcp serve f --only g").text
+    )
