@@ -4,6 +4,7 @@
 """
 
 from hashlib import blake2b
+from pathlib import Path
 from typing import Any
 
 from jupyter_mcp.errors import ToolError
@@ -38,6 +39,22 @@ def with_ids(notebook: Notebook) -> Notebook:
         seen.add(cell["id"])
     notebook["nbformat_minor"] = max(notebook["nbformat_minor"], 5)
     return notebook
+
+
+def read_saved(path: str | None) -> list[Cell]:
+    """The cells of a file, for a kernel that has no Jupyter Server to ask."""
+    import nbformat
+
+    if not path or not path.endswith(".ipynb") or not Path(path).is_file():
+        raise ToolError("This kernel has no notebook file. Ask the user to save it.", "NO_FILE")
+    try:
+        # `nbformat.read` would also validate, and make up other ids at each reading.
+        notebook = nbformat.convert(nbformat.reader.reads(Path(path).read_text("utf-8-sig")), 4)
+        cells: list[Cell] = with_ids(notebook)["cells"]
+    except (ValueError, KeyError, AttributeError, nbformat.ValidationError) as error:
+        message = f"{Path(path).name} is not a valid notebook ({type(error).__name__})."
+        raise ToolError(f"{message} Ask the user to save it again.", "NO_FILE") from None
+    return cells
 
 
 def position(cells: list[Cell], cell_id: str) -> int:

@@ -7,11 +7,10 @@ and the cells that it runs can start. Docstrings here are what the model reads: 
 import os
 import time
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal
 
 from jupyter_mcp.cells.asking import ask, jupyter_peer
-from jupyter_mcp.cells.document import Cell, select, stale, version, with_ids
+from jupyter_mcp.cells.document import Cell, read_saved, select, stale, version
 from jupyter_mcp.cells.showing import in_full, outline
 from jupyter_mcp.context import Context
 from jupyter_mcp.errors import ToolError
@@ -86,7 +85,7 @@ class CellTools:
         if self._peer():
             cells = self._ask("cells/read", wanted, ctx)
         else:
-            cells, note = select(self._saved_cells(), **wanted), _UNSAVED  # type: ignore[arg-type]
+            cells, note = select(read_saved(self._server.path), **wanted), _UNSAVED  # type: ignore[arg-type]
         if not cell_ids:
             return note + outline(cells)
         self._remember(*cells)
@@ -205,21 +204,6 @@ class CellTools:
             "or to open the notebook in JupyterLab.",
             "NOT_EDITABLE",
         )
-
-    def _saved_cells(self) -> list[Cell]:
-        import nbformat
-
-        path = self._server.path
-        if not path or not path.endswith(".ipynb") or not Path(path).is_file():
-            raise ToolError("This kernel has no notebook file. Ask the user to save it.", "NO_FILE")
-        try:
-            # `nbformat.read` would also validate, and make up other ids at each reading.
-            notebook = nbformat.convert(nbformat.reader.reads(Path(path).read_text("utf-8-sig")), 4)
-            cells: list[Cell] = with_ids(notebook)["cells"]
-        except (ValueError, KeyError, AttributeError, nbformat.ValidationError) as error:
-            message = f"{Path(path).name} is not a valid notebook ({type(error).__name__})."
-            raise ToolError(f"{message} Ask the user to save it again.", "NO_FILE") from None
-        return cells
 
 
 def _lines(text: str) -> str:

@@ -5,6 +5,7 @@ kernel anyway. An MCP token is no login here.
 """
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 from jupyter_core.utils import ensure_async
@@ -33,7 +34,7 @@ class TabSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
         self._answering: set[asyncio.Task[None]] = set()
 
     def set_default_headers(self) -> None:
-        """Jupyter's headers are for pages, and would spoil the upgrade."""
+        """Jupyter's default headers are for pages, not for an upgrade."""
 
     @ws_authenticated
     async def get(self, kernel_id: str) -> None:
@@ -65,32 +66,29 @@ class TabSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
 
     def received(self, message: Message) -> None:
         assert self._tab is not None
-        if message["method"] == "tab/used":
+        method, params = message["method"], message["params"]
+        if method == "tab/used":
             self._notebooks.tabs.sort(key=lambda tab: tab is self._tab)
-        else:
-            task = asyncio.create_task(self._answer(self._tab, message))
-            self._answering.add(task)
-            task.add_done_callback(self._answering.discard)
+            return
+        answer = self._ask_kernel if method.startswith("panel/") else self._invite
+        pending = answer(self._tab, method, params)
+        task = asyncio.create_task(self._tab.reply_later(message["id"], pending))
+        self._answering.add(task)
+        task.add_done_callback(self._answering.discard)
 
-    async def _answer(self, tab: Tab, message: Message) -> None:
-        try:
-            tab.reply(message["id"], await self._result(tab, message["method"], message["params"]))
-        except Refusal as refusal:
-            tab.refuse(message["id"], refusal)
-        except (UsageError, OSError) as error:
-            tab.refuse(message["id"], Refusal(-32000, str(error)))
-
-    async def _result(self, tab: Tab, method: str, params: Message) -> Any:
-        if not method.startswith("panel/"):
-            from jupyter_mcp.lab.invitations import Invitations  # kept out of the start-up
-
-            invitations = Invitations(self._notebooks, tab, self.request)
-            return await asyncio.to_thread(invitations.method(method), **params)
-        try:
+    async def _ask_kernel(self, tab: Tab, method: str, params: Message) -> Any:
+        with suppress(LinkClosed):
             if link := self._notebooks.link(tab.kernel_id):
                 return await link.peer.request(method, params)[1]
-        except LinkClosed:
-            pass
         if method != "panel/stop":  # whose answer may be that the link closes
-            raise UsageError("The notebook has stopped serving.")
+            raise Refusal(-32000, "The notebook has stopped serving.")
         return None
+
+    async def _invite(self, tab: Tab, method: str, params: Message) -> Any:
+        from jupyter_mcp.lab.invitations import Invitations  # kept out of the server's start-up
+
+        invitations = Invitations(self._notebooks, tab, self.request)
+        try:
+            return await asyncio.to_thread(invitations.method(method), **params)
+        except (UsageError, OSError) as error:
+            raise Refusal(-32000, str(error)) from None
