@@ -23,7 +23,8 @@ def total(numbers: list[float]): return sum(numbers)
     with ExitStack() as stack:
         kernel = stack.enter_context(closing(Kernel(home)))
         kernel.run(
-            f"{source}def frame(): return sales\n%mcp serve add text total frame --max-result 1000000"
+            f"{source}def frame(): return sales\n"
+            "%mcp serve add text total frame --max-result 1000000"
         )
         source += "def frame(): return sales.to_csv()"
         stock = [

@@ -8,7 +8,7 @@ import os
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from fnmatch import fnmatchcase
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from jupyter_mcp.errors import ToolError, UsageError
@@ -25,7 +25,7 @@ from jupyter_mcp.link.catalog import KINDS, Catalog
 from jupyter_mcp.link.peer import Peer, Refusal
 from jupyter_mcp.options import ServeOptions
 from jupyter_mcp.redaction import redact
-from jupyter_mcp.results import Renderer, install_routes
+from jupyter_mcp.results import Renderer
 from jupyter_mcp.shell import running_shell
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class Server:
         self._presence: Presence | None = None
         self._stopped: Future[None] = Future()
         self._publishing = threading.RLock()
-        self._unpublished = self._routed = False
+        self._unpublished = False
         self._tasks: set[asyncio.Future[Any]] = set()
 
     @property
@@ -266,14 +266,6 @@ class Server:
             }
             if self.links:
                 self._broadcast("catalog", self._catalog())
-            if (
-                self.is_serving
-                and not self._routed
-                and any(o.declared.executor for o in self.offers.values())
-            ):
-                # A thread would set up its capture during a cell, and IPython undoes that.
-                self._routed, job = True, partial(install_routes, self.shell)
-                self.loop.call_soon_threadsafe(self.scheduler.submit, job)
             if self.on_change:
                 self.loop.call_soon_threadsafe(self.pulse.beat)
 
