@@ -263,8 +263,12 @@ class Encoder:
         kind = value.dtype.kind
         if kind in "mM" and numpy.isnat(value):
             return None
-        if kind == "m" and numpy.datetime_data(value.dtype)[0] == "ns":
-            return _duration(int(value.view("i8")))
+        if kind == "m" and isinstance(value.item(), int):  # a unit that Python's has not
+            unit, step = numpy.datetime_data(value.dtype)
+            count = int(value.view("i8")) * step
+            if unit in ("Y", "M"):
+                return f"{'-' * (count < 0)}P{abs(count)}{unit}"
+            return _duration(count) if unit == "ns" else str(value)
         if kind == "V" and value.dtype.names:
             return self._mapping({name: value[name] for name in value.dtype.names})
         plain = value.item()

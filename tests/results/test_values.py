@@ -371,3 +371,8 @@ def test_another_servers_result_is_passed_on_as_data_and_not_as_its_display():
     received = Result([TextContent(type="text", text=json.dumps(records))])
     assert data(received) == records
     assert data({"hits": received}) == {"hits": records}
+
+
+def test_a_numpy_duration_keeps_its_unit():
+    spans = [np.timedelta64(3, "M"), np.timedelta64(-1, "Y"), np.timedelta64(5, "ps")]
+    assert data(spans) == ["P3M", "-P1Y", "5 picoseconds"]
