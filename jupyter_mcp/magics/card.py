@@ -29,7 +29,7 @@ def show_card(server: Server) -> None:
         print(card_bundle(server)["text/plain"])
         return
     live = _live_card(server)
-    live.parent, live.shown = server.shell.kernel.get_parent(), card_bundle(server)  # type: ignore[union-attr]
+    live.parent, live.shown = server.shell.kernel.get_parent(), card_bundle(server)
     display(live.shown, raw=True, display_id=live.display_id)
 
 
@@ -45,7 +45,7 @@ class _LiveCard:
         if self.shown and (bundle := card_bundle(self.server)) != self.shown:
             self.shown = bundle
             content = {"data": bundle, "metadata": {}, "transient": {"display_id": self.display_id}}
-            kernel = self.server.shell.kernel  # type: ignore[union-attr]
+            kernel = self.server.shell.kernel
             kernel.session.send(kernel.iopub_socket, "update_display_data", content, self.parent)
 
 

@@ -1,6 +1,6 @@
 """Turns any Python value, and what a tool printed or drew on the way, into MCP content."""
 
-from jupyter_mcp.results.capture import Capture, install_routes
+from jupyter_mcp.results.capture import Capture
 from jupyter_mcp.results.encoding import jsonable
 from jupyter_mcp.results.renderer import Renderer
 from jupyter_mcp.results.resources import prompt_messages, resource_contents
@@ -8,7 +8,6 @@ from jupyter_mcp.results.resources import prompt_messages, resource_contents
 __all__ = [
     "Capture",
     "Renderer",
-    "install_routes",
     "jsonable",
     "prompt_messages",
     "resource_contents",

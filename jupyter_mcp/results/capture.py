@@ -40,7 +40,6 @@ def current() -> "Capture | None":
 
 
 _routes = Routes(current)
-install_routes = _routes.install
 
 
 class Transcript:
