@@ -1,7 +1,7 @@
 """The secrets in a server's settings: read from the environment, and kept from being shown.
 
 Any header, variable or query value may be a secret, whatever its name or look. So each is hidden,
-unless it is a path or was typed into a cell, where the saved notebook has it anyway.
+unless it is a standard setting or a path, or was typed into a cell, which shows it anyway.
 """
 
 import os
@@ -17,6 +17,9 @@ from jupyter_mcp.shell import running_shell
 _TOKEN = re.compile(
     r"[\w+=-]{16,}|(?=.*\d)(?=.*[A-Za-z])(?!.*://)\w(?:[\w.+=-]{7,}|[\w.+=/~:-]{23,})"
 )
+_STANDARD = re.compile(
+    r"LANG|LC_\w+|TZ|NODE_ENV|\w*LOG_?LEVEL|Accept(-\w+)?|Content-Type|User-Agent", re.IGNORECASE
+)
 _URL = re.compile(r"[\w+:]+://(?:([^/?]*)@)?[^/?]*([^?]*)\??(.*)")
 
 
@@ -26,7 +29,7 @@ def note_secrets(named: Iterable[tuple[str, str]]) -> None:
         word = value.strip().rpartition(" ")[2]  # a header may start with a scheme, like Bearer
         is_marked = is_secret_name(name) or name.lower().endswith("key") or _TOKEN.fullmatch(word)
         is_url = note_url(value)
-        if is_marked or not (is_url or _is_public(value)):
+        if is_marked or not (is_url or _is_public(name, value)):
             remember_secret(word if len(value.split()) <= 2 else value.strip())
             for key, part in re.findall(r"([\w.-]+)=([^\s;&]+)", value):  # a cookie, or a DSN
                 if name.lower() == "cookie" or is_secret_name(key):
@@ -46,7 +49,9 @@ def note_url(text: str) -> bool:
     return True
 
 
-def _is_public(value: str) -> bool:
+def _is_public(name: str, value: str) -> bool:
+    if _STANDARD.fullmatch(name):
+        return True
     if os.path.isabs(value) and os.path.exists(value):  # noqa: PTH110, PTH117 (Path may raise)
         return True
     cells = shell.history_manager.input_hist_raw if (shell := running_shell()) else ()

@@ -37,8 +37,8 @@ def test_a_secret_needs_neither_the_name_nor_the_look(settings):
     assert showable("no tulip!fog here", 100) == "no [REDACTED] here"
 
 
-def test_a_path_and_the_address_of_a_site_stay_readable():
-    env = {"ROOT": sys.prefix, "SITE": "https://wiki.example/pages"}
+def test_a_path_a_site_and_a_standard_setting_stay_readable():
+    env = {"ROOT": sys.prefix, "SITE": "https://wiki.example/pages", "TZ": "Europe/Oslo"}
     connect("quiet", command=["a"], env=env, lazy=True)
-    text = f"{sys.prefix}/a is at https://wiki.example/pages/a"
+    text = f"{sys.prefix}/a is at https://wiki.example/pages/a in Europe/Oslo"
     assert showable(text, 1000) == text
