@@ -76,8 +76,8 @@ def connect(
 
     endpoint: Endpoint
     if url is not None:
-        texts = {key: expand(value) for key, value in (headers or {}).items()}
-        endpoint = Address(expand(url), texts, OAuth() if oauth is True else oauth or None)
+        login = OAuth() if oauth is True else oauth or None
+        endpoint = Address(expand(url), _expanded(headers or {}), login)
     elif command is not None:
         endpoint = _process(command, env or {}, inherit_env, cwd)
     elif notebook is not None:
@@ -142,9 +142,14 @@ def _process(
     if isinstance(command, str) or not command:
         raise UsageError("A command is a list of a program and its arguments: ['uvx', 'a-server'].")
     inherited = [inherit_env] if isinstance(inherit_env, str) else inherit_env
-    variables = {key: variable(key) for key in inherited}
-    variables |= {key: expand(str(value)) for key, value in env.items()}
+    variables = {key: variable(key) for key in inherited} | _expanded(env)
     return Process([expand(str(word)) for word in command], variables, expand(str(cwd or "")))
+
+
+def _expanded(settings: Mapping[str, object]) -> dict[str, str]:
+    if unset := [name for name, value in settings.items() if value is None]:
+        raise UsageError(f"{unset[0]} is None. If it comes from os.getenv, set that variable.")
+    return {name: expand(str(value)) for name, value in settings.items()}
 
 
 def _configured(name: str, entry: ServerEntry) -> Endpoint:

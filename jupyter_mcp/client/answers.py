@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from os import PathLike
@@ -15,7 +15,7 @@ from jupyter_mcp.client.pending import Pending
 from jupyter_mcp.client.questions import ask_in_cell
 from jupyter_mcp.client.schemas import Schema
 
-Roots = Iterable[str | PathLike[str]]
+Roots = str | PathLike[str] | Collection[str | PathLike[str]]
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,8 @@ async def _sample(callback: Any, pending: Pending, _: Any, request: Any) -> Any:
 
 async def _list_roots(roots: Any, pending: Pending, _: Any) -> Any:
     paths = await _run(roots, pending) if callable(roots) else roots
+    if isinstance(paths, str | PathLike):  # its letters would be roots, and "/" among them
+        paths = [paths]
     return types.ListRootsResult(roots=list(map(_root, paths)))
 
 

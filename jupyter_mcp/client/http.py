@@ -52,7 +52,9 @@ class Address:
         try:
             return await enter(self._streamable(auth), "auto")
         except MCPError:
-            if (status := self._status) not in (400, 404, 405):
+            if (status := self._status) >= 500:
+                raise ConnectionError(f"it answers HTTP {status}") from None
+            if status not in (400, 404, 405):
                 raise
             try:
                 return await enter(self._old(auth), "legacy")

@@ -16,6 +16,7 @@ from jupyter_mcp.client.text import showable
 from jupyter_mcp.client.toolbox import Toolbox
 from jupyter_mcp.client.validation import as_json
 from jupyter_mcp.client.waiting import Work, await_, wait
+from jupyter_mcp.wording import counted
 
 Arguments = Mapping[str, Any] | None
 
@@ -39,8 +40,8 @@ class Server:
         connection = self.calls.connection
         state = "not connected"
         if client := connection.client:
-            count = len(self.calls.known)
-            state = f"connected, {count} tool{'s' * (count != 1)}, MCP {client.protocol_version}"
+            tools = counted(len(self.calls.known), "tool")
+            state = f"connected, {tools}, MCP {client.protocol_version}"
         return showable(f"{self.name} ({connection.endpoint}): {state}", 500)
 
     @property
@@ -145,7 +146,8 @@ class Server:
         return partial(self.calls.call, name=tool, arguments=as_json(_merge(arguments, keywords)))
 
     def _prompt(self, name: str, arguments: Arguments, keywords: dict[str, Any]) -> Work[Result]:
-        texts = {key: str(value) for key, value in _merge(arguments, keywords).items()}
+        given = _merge(arguments, keywords)
+        texts = {key: str(value) for key, value in given.items() if value is not None}
         return lambda cell: self.calls.prompt(cell, name, texts)
 
 

@@ -58,7 +58,7 @@ def _connect(shell: InteractiveShell, line: str) -> None:
         url = given.words[1] if given.words[1:] else None
         print(connect(given.words[0], url, **options, **common))
     else:
-        parser.error("write NAME URL, or NAME -- COMMAND ARGUMENT ...")
+        parser.error("write NAME URL, or NAME -- COMMAND with its arguments")
 
 
 def _pairs(words: list[str], separator: str, form: str) -> dict[str, str]:
@@ -132,7 +132,7 @@ COMMANDS: dict[str, Callable[[InteractiveShell, str], object]] = {
 
 
 def mcp_call(
-    shell: InteractiveShell, line: str, cell: str | None, local_ns: dict[str, Any] | None = None
+    shell: InteractiveShell, line: str, cell: str | None, local_ns: dict[str, Any] | None
 ) -> Result | None:
     """Call a tool: SERVER TOOL [key=value ...] [-o VAR], with more arguments in the cell's body."""
     first, rest = [*line.split(maxsplit=1), "", ""][:2]

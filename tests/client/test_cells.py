@@ -259,6 +259,11 @@ def test_a_setting_is_hidden_unless_the_cell_shows_it_anyway(kernel):
     assert "penguins [REDACTED]" in cell.text
 
 
+def test_in_a_function_a_variable_is_the_local_one(kernel):
+    kernel.run("word = 'global'\ndef f(word):\n    r = %mcp_call plain echo q=$word\n    return r")
+    assert kernel.value("f('local').data") == {"q": "local"}
+
+
 def test_signing_in_from_another_machine_leaves_no_secret_in_the_notebook(kernel, website):
     def paste():
         link = wait_for_output(kernel, "Sign in at").split()[-1]

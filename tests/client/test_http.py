@@ -23,6 +23,7 @@ def test_an_sdk_server_gives_tools_resources_prompts_and_completions(sdk_url):
     assert [prompt.name for prompt in server.prompts()] == ["tour"]
     messages = server.prompt("tour", town="Rome", days=3).data
     assert messages == [{"role": "user", "content": "Plan 3 days in Rome."}]
+    assert server.prompt("tour", town="Rome", days=None).text == "Plan 2 days in Rome."
     assert server.complete("tour", "town", "Os") == ["Oslo", "Osaka"]
     assert server.complete("towns://{town}", "town", "R") == ["Rome"]
     with pytest.raises(UsageError, match="'town' is a required"):
@@ -120,6 +121,9 @@ def test_a_refused_login_reads_differently_from_an_outage(website):
         connect("site", f"http://127.0.0.1:{free_port()}/mcp")
     with pytest.raises(Unreachable, match=r"HTTP 404\. Check the path"):
         connect("site", website.origin)
+    website.outage = 500
+    with pytest.raises(Unreachable, match="HTTP 500"):
+        connect("site", website.url)
 
 
 def test_tokens_in_headers_and_urls_are_in_no_output_error_or_log(website, caplog, monkeypatch):

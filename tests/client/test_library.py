@@ -14,6 +14,7 @@ import pytest
 from jupyter_mcp import connect
 from jupyter_mcp.client.errors import BadArguments, CallFailed
 from jupyter_mcp.client.progress import Progress
+from jupyter_mcp.errors import UsageError
 from support.remotes import plain
 from support.waiting import wait_for
 
@@ -159,6 +160,17 @@ def test_sampling_and_roots_are_offered_only_with_their_callbacks(server, tmp_pa
     assert root["uri"] == tmp_path.resolve().as_uri()
     assert {"sampling", "roots"}.isdisjoint(server.call("state").data["abilities"])
     assert "error" in server.call("request", sampling).data
+
+
+def test_one_folder_is_one_root(tmp_path):
+    server = connect("rooted", command=plain(), roots=str(tmp_path))
+    [root] = server.call("request", method="roots/list").data["result"]["roots"]
+    assert root["uri"] == tmp_path.resolve().as_uri()
+
+
+def test_a_variable_that_is_none_is_not_sent_as_a_word():
+    with pytest.raises(UsageError, match="KEY is None"):
+        connect("unset", command=plain(), env={"KEY": None})
 
 
 def test_a_task_is_followed_through_its_question_to_its_end():
