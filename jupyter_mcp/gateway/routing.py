@@ -9,7 +9,6 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from difflib import get_close_matches
 from functools import partial
 
 from pydantic_core import from_json
@@ -26,6 +25,7 @@ from jupyter_mcp.link.catalog import Entry
 from jupyter_mcp.link.peer import Refusal
 from jupyter_mcp.link.templates import match_template
 from jupyter_mcp.link.wire import Message, encode
+from jupyter_mcp.wording import did_you_mean
 
 _INVALID_PARAMS, _INTERNAL_ERROR, _NO_RESOURCE = -32602, -32603, -32002
 _CALLERS = ("call_notebook_tool", "change_notebook")  # indexed by `Entry.changes`
@@ -227,8 +227,8 @@ async def _find(gateway: Gateway, request: Request, kind: str, name: str) -> lis
     if any(entry.name == name for n in view.labels for entry in n.served[kind].values()):
         raise ToolError(f"Your token does not allow {name}. Ask the notebook's owner.", "FORBIDDEN")
     advice = ["Call list_notebook_tools to see what is served."] if kind == "tools" else []
-    if near := get_close_matches(name[:100], view.routes[kind], 1):
-        advice = [f"Did you mean {near[0]}?"]
+    if near := did_you_mean(name, view.routes[kind]):
+        advice = [near]
     if request.caller.owner:
         advice = (advice if view.labels else [HOW_TO_SERVE]) + gateway.source.problems()
     message = " ".join([f"Unknown {kind.removesuffix('s')}: {name[:200]}.", *advice])

@@ -15,6 +15,7 @@ from jupyter_mcp.gateway.http import Endpoint
 from jupyter_mcp.gateway.replies import Headers, Reply, Wire
 from jupyter_mcp.gateway.session import Identify
 from jupyter_mcp.gateway.visits import NO_LOGIN, Rejected, Visit, presented_token
+from jupyter_mcp.loopback import is_loopback
 from jupyter_mcp.options import ServeOptions
 
 Route = Callable[[Visit, Wire], Awaitable[None]]
@@ -64,13 +65,6 @@ class Application:
         if token is not None:
             return self._tokens.identify(token)
         return Caller(id=f"address:{address}") if self.options.no_auth else None
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 @lru_cache(maxsize=64)

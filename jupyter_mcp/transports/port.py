@@ -21,8 +21,9 @@ from jupyter_mcp.gateway.settings import load_settings
 from jupyter_mcp.gateway.sources import LocalKernel
 from jupyter_mcp.link.peer import Attach
 from jupyter_mcp.link.sockets import close_in_forks
+from jupyter_mcp.loopback import is_loopback
 from jupyter_mcp.options import ServeOptions
-from jupyter_mcp.transports.asgi import Application, is_loopback
+from jupyter_mcp.transports.asgi import Application
 
 _KEEP_ALIVE_SECONDS = 120  # longer than clients and proxies keep an idle connection
 _SILENT = logging.Logger("jupyter_mcp.port", logging.CRITICAL + 1)
