@@ -49,7 +49,7 @@ def test_a_table_is_the_present_value_of_its_variable():
 def test_no_reference_to_a_frame_outlives_a_query():
     column = np.arange(10)
     before = sys.getrefcount(column)
-    book = Notebook(t=pd.DataFrame({"x": column}, copy=False))
+    book = Notebook(t=pd.DataFrame({"x": column, "span": dt.timedelta(1)}, copy=False))
     book.rows("SELECT sum(x) FROM t")
     del book.names["t"]
     assert sys.getrefcount(column) == before
@@ -188,6 +188,15 @@ def test_describing_names_the_zone_that_gives_the_users_own_dates(convert):
     assert "timezone" not in naive
     local = f"SELECT (zoned AT TIME ZONE '{zoned['timezone']}')::DATE FROM t"
     assert book.rows(local) == [["2024-01-01"]]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("days", [45, 400, -45.5])
+def test_a_long_duration_is_not_taken_for_months(library, days):
+    start, span = dt.datetime(2024, 1, 1), dt.timedelta(days)
+    book = Notebook(t=LIBRARIES[library]({"start": [start], "span": [span]}))
+    found = book.rows("SELECT start + span, epoch(span) FROM t")
+    assert found == [[(start + span).isoformat(), span.total_seconds()]]
 
 
 def test_a_table_that_is_named_only_inside_a_string_is_found():

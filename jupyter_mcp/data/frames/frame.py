@@ -117,6 +117,8 @@ def fresh_values(outcome: Outcome, column: Column) -> Relation:
     is_moment = relation.types[0].id.startswith(("date", "timestamp"))
     if is_moment and has(f"NOT regexp_matches({name}::VARCHAR, '^[0-9]{{4}}-[^B]*$')"):
         raise cannot_hold(column.name, column.type, "Python's years go from 1 to 9999.")
+    if column.type == "INTERVAL" and has(f"year({name}) <> 0 OR month({name}) <> 0"):
+        raise cannot_hold(column.name, column.type, "A month has no fixed length. Give days.")
     return relation
 
 

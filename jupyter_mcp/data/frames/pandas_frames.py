@@ -20,7 +20,7 @@ from jupyter_mcp.data.frames.pandas_columns import (
     readable,
     starts_with_text,
 )
-from jupyter_mcp.data.names import column_names
+from jupyter_mcp.data.names import column_names, quote
 from jupyter_mcp.results.tables import has_meaningful_index
 
 
@@ -106,13 +106,13 @@ class PandasFrame(Frame):
             # Typed from a sample, a late 2.5 in a list of integers would become 2.
             cursor.execute(f"SET pandas_analyze_sample = {2**62}")
         try:
-            cursor.register(name, pd.DataFrame(columns, copy=False))
+            _register(cursor, name, columns)
         except duckdb.InvalidInputException:
             # With one Arrow column DuckDB has Arrow convert them all, and that takes no mixture.
             texts = {
                 key: as_text(columns[key]) for key in objects if starts_with_text(columns[key])
             }
-            cursor.register(name, pd.DataFrame(columns | texts, copy=False))
+            _register(cursor, name, columns | texts)
 
     def finer_than_sql(self) -> list[str]:
         return [
@@ -206,6 +206,19 @@ class PandasFrame(Frame):
 
 
 FRAME = PandasFrame
+
+
+def _register(cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
+    table = pd.DataFrame(columns, copy=False)
+    if spans := [quote(key) for key, series in columns.items() if series.dtype.kind == "m"]:
+        table = cursor.from_df(table).project(f"* REPLACE ({', '.join(map(_in_days, spans))})")
+    cursor.register(name, table)
+
+
+def _in_days(span: str) -> str:
+    """DuckDB reads each 30 days of a duration as a month, which a calendar makes longer."""
+    months = f"(12 * year({span}) + month({span}))::INTEGER"
+    return f"{span} - to_months({months}) + to_days(30 * {months}) AS {span}"
 
 
 def _index_of(levels: list[Any], rows: int) -> Any:
