@@ -493,6 +493,22 @@ def test_an_update_does_the_same_alone_as_in_a_longer_plan(sql):
     assert result(sql) == result(f"SELECT 1; {sql}")
 
 
+def test_a_typo_in_a_condition_is_answered_with_the_tables_own_columns():
+    with refused("SQL_ERROR", 'bindings: "qty"'):
+        Notebook(t=pd.DataFrame({"qty": [1]})).preview("UPDATE t SET qty = 0 WHERE position = 1")
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_month_is_not_taken_for_thirty_days(library):
+    book = Notebook(t=LIBRARIES[library]({"span": [dt.timedelta(1)]}))
+    for span in ("1 MONTH", "1 YEAR"):
+        with refused("INEXACT_VALUE", "span"):
+            book.preview(f"UPDATE t SET span = INTERVAL {span}")
+    book.change("UPDATE t SET span = INTERVAL 400 DAY")
+    book.change("UPDATE t SET span = span * 2")
+    assert book.rows("SELECT epoch(span) / 86400 FROM t") == [[800]]
+
+
 def test_the_condition_of_an_update_is_tried_once_for_each_row():
     book = Notebook(t=pd.DataFrame({"x": [0] * 4000}))
     book.change("UPDATE t SET x = 1 WHERE random() < 0.5")

@@ -141,8 +141,11 @@ class Rehearsal(Generic[V]):
             for column, kind in zip(map(quote, relation.columns), relation.types, strict=True)
         )
         if where := not self._needs_all_rows and write.picking():
+            picking = f"AS {quote(write.alias)} {where}"
+            # Bound without our column first, so that the hint for a typo names only the user's.
+            self.cursor.sql(f"FROM (SELECT {columns} FROM {view}) {picking}")
             numbered = f"SELECT {columns}, row_number() OVER () - 1 AS {_POSITION} FROM {view}"
-            picked = self._copy_some(name, f"({numbered}) AS {quote(write.alias)} {where}")
+            picked = self._copy_some(name, f"({numbered}) {picking}")
         else:
             picked = None
             self.cursor.execute(f"CREATE TABLE {scratch(name)} AS SELECT {columns} FROM {view}")
