@@ -4,6 +4,7 @@ A signal can arrive late, when the user's cell has begun. So the signal carries 
 handler raises only while a call is armed, and only if that very call was told to stop.
 """
 
+import _signal  # type: ignore[import-not-found]
 import _thread
 import signal
 import sys
@@ -78,14 +79,15 @@ def run_armed(call: Stoppable, function: Callable[[], T]) -> T:
     """Run `function` on the main thread, so that `deliver` and the Interrupt button can stop it."""
     global _armed
     outer = _armed
-    previous = signal.signal(signal.SIGINT, _on_interrupt)
+    # `signal.signal` is this plus conversions of enums, which take ten times as long.
+    previous = _signal.signal(signal.SIGINT, _on_interrupt)
     try:
         _armed = call
         _raise_if_stopped()
         return function()
     finally:
         _armed = outer  # first: Python runs no handler between the start of `finally` and here
-        signal.signal(signal.SIGINT, previous)
+        _signal.signal(signal.SIGINT, previous)
 
 
 def deliver(call: Stoppable) -> None:

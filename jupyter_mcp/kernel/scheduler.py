@@ -111,6 +111,7 @@ class Scheduler:
             try:
                 job = self._jobs.popleft()
             except IndexError:
+                self._spent = 0.0  # the loop is about to turn anyway
                 return
             self._disturbed, self.in_job = False, True
             try:
