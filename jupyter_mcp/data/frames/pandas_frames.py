@@ -71,12 +71,7 @@ class PandasFrame(Frame):
         return index + sum(int(series.nbytes) for series in self._series)
 
     def copy(self) -> Self:
-        if type(self.value) is not pd.DataFrame:
-            return type(self)(self.value.copy(deep=True), self.numbered)
-        # `copy` goes over a frame of loose columns, like a patched one, again to gather them.
-        value = pd.DataFrame(dict(enumerate(self._series)), pd.RangeIndex(self.rows), copy=True)
-        value.index, value.columns = self.value.index.view(), self.value.columns.view()
-        return type(self)(value.__finalize__(self.value), self.numbered)
+        return type(self)(self.value.copy(deep=True), self.numbered)
 
     def same_as(self, other: Self) -> bool:
         ours, theirs = self.value, other.value
