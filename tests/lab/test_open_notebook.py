@@ -81,6 +81,13 @@ def test_undo_cell_operation_takes_back_a_change_of_structure(tab, host, tool, a
     assert tab.sources == list(CELLS.items())
 
 
+def test_inserts_in_quick_succession_are_undone_one_at_a_time(tab, host):
+    succeed(host, "insert_cell", source="first", before="b")
+    succeed(host, "insert_cell", source="second")
+    tab.command("notebook:undo-cell-action")
+    assert list(dict(tab.sources).values()) == ["x = 1", "first", "x + 1", "print(x)"]
+
+
 def test_a_cell_runs_in_the_tab_and_cleared_outputs_can_be_had_back(tab, host):
     assert succeed(host, "run_cells", cell_ids=["a", "b"]).endswith("--- output\n2")
     output = tab.cell(1).locator(".jp-OutputArea-output")

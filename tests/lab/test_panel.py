@@ -75,6 +75,14 @@ def tab(opened, host):
     return opened
 
 
+def calls_made(tab):
+    return tab.kernel.value("__import__('jupyter_mcp').serving.ensure_serving().log.total")
+
+
+def logged(tab):
+    return tab.panel.get_by_role("list", name="Calls").locator("> li")
+
+
 def test_a_kernel_that_never_used_us_imports_nothing_of_ours_for_the_panel(opened):
     opened.section("Connected servers")
     expect(opened.panel).to_contain_text("Not serving")
@@ -137,7 +145,7 @@ def test_markup_in_a_name_a_description_or_a_result_stays_text(tab):
     row.get_by_label("code").fill(MARKUP)
     tab.press("Call")
     expect(row.get_by_role("status")).to_contain_text(MARKUP)
-    expect(tab.panel.get_by_role("list", name="Calls")).to_contain_text("describe")
+    expect(logged(tab)).to_have_count(calls_made(tab))
     expect(tab.unfold("Calls", "describe")).to_contain_text(MARKUP)
     assert tab.page.locator("img[src=x]").count() == 0
     assert tab.page.evaluate("window.ran") is None
@@ -167,9 +175,8 @@ def test_the_panel_stays_live_while_a_cell_runs(jupyter, tab, host):
 def test_the_log_stays_short_after_many_calls(tab, host):
     for _ in range(60):
         host.call("describe", code="")
-    total = tab.kernel.value("__import__('jupyter_mcp').serving.ensure_serving().log.total")
-    expect(tab.panel).to_contain_text(f"The latest 50 of {total} calls.")
-    expect(tab.panel.get_by_role("list", name="Calls").locator("> li")).to_have_count(50)
+    expect(tab.panel).to_contain_text(f"The latest 50 of {calls_made(tab)} calls.")
+    expect(logged(tab)).to_have_count(50)
 
 
 def test_a_change_is_approved_in_the_tab_listed_and_undone(tab, host):
