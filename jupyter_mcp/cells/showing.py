@@ -7,6 +7,7 @@ from jupyter_mcp.results.blocks import text_block
 from jupyter_mcp.results.images import Picture, image_type
 from jupyter_mcp.results.markup import terminal_text
 from jupyter_mcp.results.rich import from_bundle
+from jupyter_mcp.wording import counted
 
 _FIRST_LINE = 60  # characters
 
@@ -22,15 +23,11 @@ def _line(cell: Cell) -> str:
     first = source.lstrip().partition("\n")[0]
     if len(first) > _FIRST_LINE:
         first = first[:_FIRST_LINE] + "…"
-    size = _count(source.count("\n") + bool(source), "line")
+    size = counted(source.count("\n") + bool(source), "line")
     if outputs:
         failed = any(output["output_type"] == "error" for output in outputs)
-        size += ", failed" if failed else f", {_count(len(outputs), 'output')}"
+        size += ", failed" if failed else f", {counted(len(outputs), 'output')}"
     return f"{cell['id']} {version(cell)} {_kind(cell)} {size} | {first}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _kind(cell: Cell) -> str:

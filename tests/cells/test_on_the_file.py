@@ -215,7 +215,9 @@ def test_a_failing_cell_stops_the_rest(kernel, host, path):
 
 def test_a_host_can_read_while_a_cell_runs_and_interrupt_it(jupyter, kernel, host, path):
     assert succeed(host, "interrupt_cell") == "No cell is running."
-    write_notebook(path, a="import pathlib, time\npathlib.Path('began').touch()\ntime.sleep(999)")
+    write_notebook(
+        path, a="import pathlib, time\npathlib.Path('began').touch()\nwhile True: time.sleep(0.01)"
+    )
     with ThreadPoolExecutor() as pool:
         running = pool.submit(succeed, host, "run_cells", cell_ids=["a"])
         wait_for((jupyter.home / "began").exists)

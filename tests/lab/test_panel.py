@@ -30,7 +30,7 @@ def fail(password: str):
     return {{}}["missing"]
 
 def forever():
-    time.sleep(999)
+    while True: time.sleep(0.01)
 
 @prompt(name="{MARKUP}")
 def review():
