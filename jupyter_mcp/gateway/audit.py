@@ -62,18 +62,20 @@ class Audit:
             logger.register_event_schema(_SCHEMA)
 
     def call(self, request: Request, outcome: str) -> None:
-        if not self._loggers and not self.observers:
+        """Record how a request ended, unless that has been done."""
+        if request.audited or not (self._loggers or self.observers):
             return
-        params = request.params
-        tool = params.get("name") or params.get("uri")
-        if tool in ("call_notebook_tool", "change_notebook"):
-            tool = (params.get("arguments") or {}).get("name") or tool
+        request.audited = True
+        params = request.params  # perhaps invalid
+        tool, arguments = params.get("name") or params.get("uri"), params.get("arguments")
+        if tool in ("call_notebook_tool", "change_notebook") and type(arguments) is dict:
+            tool = arguments.get("name") or tool
         self._emit(
             caller=request.caller.name,
             tenant=request.caller.tenant,
             address=request.address,
-            method=request.method,
-            tool=tool and str(tool)[:200],
+            method=request.method[:200],
+            tool=tool[:200] if type(tool) is str else None,
             outcome=outcome,
             duration=time.monotonic() - request.arrived,
         )

@@ -76,25 +76,30 @@ class Duplex:
             request = self._open(message)
         except Malformed as malformed:
             return self._spawn(self._reply(self._refuse(malformed), batched))
-        except Refusal as refusal:
-            reply = error_reply(message["id"], refusal.code, refusal.message, refusal.data)
-            return self._spawn(self._reply(reply, batched))
+        if not isinstance(request, Request):
+            return self._spawn(self._reply(request, batched))
         # A cancel can be in the same read as its request, before the task has begun.
         task = session.running[request.id] = self._spawn(self._reply(request, batched))
         task.add_done_callback(lambda _: task.cancelled() and session.running.pop(request.id, None))
         return task
 
-    def _open(self, message: Message) -> Request:
+    def _open(self, message: Message) -> Request | Message:
+        """The request to answer, or else the reply that refuses it."""
         session = self._session
         if (caller := self._identify()) is None:
             self._gateway.audit.refusal("UNAUTHORIZED")
-            raise Refusal(INVALID_REQUEST, "Your token has expired or been revoked.")
+            return error_reply(
+                message["id"], INVALID_REQUEST, "Your token has expired or been revoked."
+            )
         method, params = message["method"], message.get("params") or {}
         request = Request(
             session, session.host, caller, method, params, message["id"], self._send, self._identify
         )
         if has_envelope(message) and method != "initialize":
-            self._protocol.open_envelope(request)
+            try:
+                self._protocol.open_envelope(request)
+            except Refusal as refusal:
+                return self._protocol.refuse(request, refusal)
         return request
 
     async def _reply(self, subject: Request | Message, batched: bool) -> Message | None:
@@ -115,7 +120,8 @@ class Duplex:
             self._send(batch)
 
     def _refuse(self, malformed: Malformed) -> Message:
-        self._gateway.audit.refusal("MALFORMED")
+        caller = self._identify()
+        self._gateway.audit.refusal("MALFORMED", caller.name if caller else None)
         return malformed.reply
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:

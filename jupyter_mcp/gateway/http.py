@@ -11,7 +11,7 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERS
 
 from jupyter_mcp.access.caller import Caller
 from jupyter_mcp.gateway.core import Gateway
-from jupyter_mcp.gateway.framing import Malformed, check, error_reply, parse
+from jupyter_mcp.gateway.framing import Malformed, check, parse
 from jupyter_mcp.gateway.http_sessions import HttpSession, HttpSessions
 from jupyter_mcp.gateway.listeners import Listener
 from jupyter_mcp.gateway.protocol import Protocol, has_envelope
@@ -66,8 +66,11 @@ class Endpoint:
             status, answer = refusal.status, refusal.reply
             reply.headers += _ADVICE.get(status, ())
             if status != 405:  # hosts try a GET as a matter of course
-                self.gateway.audit.refusal(_OUTCOMES.get(status, "MALFORMED"), name, visit.address)
+                self.record_refusal(status, name, visit)
         await reply.finish(status, answer)
+
+    def record_refusal(self, status: int, caller: str | None, visit: Visit) -> None:
+        self.gateway.audit.refusal(_OUTCOMES.get(status, "MALFORMED"), caller, visit.address)
 
     def _check_origin(self, visit: Visit, reply: Reply) -> None:
         if (origin := visit.headers.get("origin")) is None:
@@ -181,6 +184,7 @@ class _Exchange:
         try:
             return (await self._answer(message, batched=True))[1]
         except (Rejected, Malformed) as refusal:
+            self._endpoint.record_refusal(refusal.status, self._caller.name, self._visit)
             return refusal.reply
 
     async def _answer(self, message: Any, batched: bool) -> Outcome:
@@ -206,7 +210,7 @@ class _Exchange:
         try:
             protocol.open_envelope(request, self._visit.headers)
         except Refusal as refusal:
-            return 400, error_reply(request.id, refusal.code, refusal.message, refusal.data)
+            return 400, protocol.refuse(request, refusal)
         if not batched and (task := asyncio.current_task()):
             self._reply.watch(task.cancel)  # in this era, a client cancels by disconnecting
         answer = await protocol.answer(request)

@@ -1,10 +1,20 @@
 """What is served now, for `list_notebook_tools` and `jupyter mcp list`."""
 
+from jupyter_mcp.access.caller import Caller
 from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.view import View
 from jupyter_mcp.link.wire import Message
 
-HOW_TO_SERVE = "No notebook is serving. To start one, run `%mcp serve FUNCTION` in a cell."
+_HOW_TO_SERVE = "No notebook is serving. To start one, run `%mcp serve FUNCTION` in a cell."
+_ASK_THE_OWNER = (
+    "No notebook that you may reach is serving. Ask its owner to run it, or for a new token if it "
+    "has been moved or renamed."
+)
+
+
+def when_nothing_serves(caller: Caller) -> str:
+    """What to do about it. A guest can run no cell, and must not learn of other notebooks."""
+    return _HOW_TO_SERVE if caller.owner else _ASK_THE_OWNER
 
 
 def overview(gateway: Gateway, view: View) -> Message:
@@ -26,5 +36,5 @@ def overview(gateway: Gateway, view: View) -> Message:
             tools.append(tool)
     notes = gateway.source.problems() if view.caller.owner else []
     if not any(notebook.links for notebook in view.labels):
-        notes.append(HOW_TO_SERVE)
+        notes.append(when_nothing_serves(view.caller))
     return {"notebooks": notebooks, "tools": tools} | ({"notes": notes} if notes else {})

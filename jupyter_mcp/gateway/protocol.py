@@ -145,11 +145,11 @@ class Protocol:
             task.uncancel()
             return None
         except (Refusal, MCPError) as error:
-            return error_reply(request.id, error.code, error.message, error.data)
+            return self.refuse(request, error)
         except ValidationError as error:
             first = error.errors()[0]
             fault = f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}"
-            return error_reply(request.id, types.INVALID_PARAMS, f"Invalid request. {fault}")
+            return self.refuse(request, Refusal(types.INVALID_PARAMS, f"Invalid request. {fault}"))
         except Exception:  # noqa: BLE001 (a fault of ours must not leave the host waiting)
             _log.exception("Could not answer %s", request.method)
             return error_reply(request.id, types.INTERNAL_ERROR, "Internal error in the gateway.")
@@ -158,6 +158,11 @@ class Protocol:
             if running.get(request.id) is task:
                 del running[request.id]
         return {"jsonrpc": "2.0", "id": request.id, "result": result}
+
+    def refuse(self, request: Request, error: Refusal | MCPError) -> Message:
+        """The reply to a request that is turned down, which goes on the audit trail."""
+        self.gateway.audit.call(request, "REFUSED")
+        return error_reply(request.id, error.code, error.message, error.data)
 
     async def _initialize(self, request: Request) -> Message:
         # Requests that were sent without waiting for the reply need the host's abilities at once.
@@ -207,6 +212,8 @@ class Protocol:
             capabilities["prompts"] = {"listChanged": True}
         if is_open or any(entry.completes for entry in entries["prompts"] + entries["templates"]):
             capabilities["completions"] = {}
+        if source.starting:
+            return capabilities, source.early_instructions(request.caller)
         return capabilities, view.instructions
 
     async def _use(self, request: Request) -> Message:

@@ -18,14 +18,14 @@ from jupyter_mcp.gateway.calls import Call
 from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.fixed import FIXED_TOOLS, read_arguments
 from jupyter_mcp.gateway.following import follow, resume
-from jupyter_mcp.gateway.overview import HOW_TO_SERVE, overview
+from jupyter_mcp.gateway.overview import overview, when_nothing_serves
 from jupyter_mcp.gateway.session import Request, missing_capability
 from jupyter_mcp.gateway.view import Route, View, named
 from jupyter_mcp.link.catalog import Entry
 from jupyter_mcp.link.peer import Refusal
 from jupyter_mcp.link.templates import match_template
 from jupyter_mcp.link.wire import Message, encode
-from jupyter_mcp.wording import did_you_mean
+from jupyter_mcp.wording import counted, did_you_mean
 
 _INVALID_PARAMS, _INTERNAL_ERROR, _NO_RESOURCE = -32602, -32603, -32002
 _CALLERS = ("call_notebook_tool", "change_notebook")  # indexed by `Entry.changes`
@@ -67,7 +67,7 @@ def _admit(gateway: Gateway, request: Request) -> None:
         raise ToolError("The server is shutting down. The call did not run.", "BUSY")
     if session.max_calls and session.calls > session.max_calls:
         raise ToolError(
-            f"{session.max_calls} calls are in flight on this connection already. "
+            f"This connection has {counted(session.max_calls, 'call')} in flight already. "
             "This one did not run; send it again when one of them has ended.",
             "BUSY",
         )
@@ -229,8 +229,10 @@ async def _find(gateway: Gateway, request: Request, kind: str, name: str) -> lis
     advice = ["Call list_notebook_tools to see what is served."] if kind == "tools" else []
     if near := did_you_mean(name, view.routes[kind]):
         advice = [near]
+    if not view.labels:
+        advice = [when_nothing_serves(request.caller)]
     if request.caller.owner:
-        advice = (advice if view.labels else [HOW_TO_SERVE]) + gateway.source.problems()
+        advice += gateway.source.problems()
     message = " ".join([f"Unknown {kind.removesuffix('s')}: {name[:200]}.", *advice])
     raise Refusal(_INVALID_PARAMS, message)
 

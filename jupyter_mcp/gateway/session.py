@@ -84,6 +84,7 @@ class Request:
         send: Carries messages to the host before the reply, if the way in can.
         host: The session's, unless the request brings its own.
         release: Closes the connection, if the host can come back for the answer.
+        audited: Whether it is on the audit trail already.
     """
 
     session: Session
@@ -98,6 +99,7 @@ class Request:
     headers: Mapping[str, str] | None = None
     release: Callable[[], None] | None = None
     arrived: float = field(default_factory=time.monotonic)
+    audited: bool = False
 
     @property
     def meta(self) -> Message:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from jupyter_mcp.access.caller import Caller
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.gateway.calls import Call
 from jupyter_mcp.gateway.notebooks import Link, Notebook, Notebooks
@@ -61,6 +62,10 @@ class Source:
     def problems(self) -> list[str]:
         """Why a kernel that should be here is not, for the owner to read."""
         return []
+
+    def early_instructions(self, caller: Caller) -> str | None:
+        """For a handshake that comes while the notebook is `starting`. Hosts do not ask again."""
+        return None
 
 
 class LocalKernel(Source):

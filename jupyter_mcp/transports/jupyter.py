@@ -33,9 +33,10 @@ class MCPHandler(JupyterHandler):
         self._endpoint = endpoint
         self._tokens = tokens
         self._gone = asyncio.Event()
+        self.current_user = None  # Tornado refuses some requests, and logs them, before `prepare`
 
     async def prepare(self) -> None:  # type: ignore[override]
-        self.current_user = None
+        """Jupyter's login is left to `_log_in`."""
 
     @allow_unauthenticated
     async def post(self, notebook: str | None = None) -> None:

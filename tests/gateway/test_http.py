@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
@@ -11,8 +12,8 @@ import pytest
 from websocket import create_connection
 
 from jupyter_mcp.gateway.audit import SCHEMA_ID
-from support.hosts import MODERN, error_of, events, text_of
-from support.sites import GATED, HTTP_WAYS, Gate, Site
+from support.hosts import MODERN, TASKS, RpcError, error_of, events, text_of
+from support.sites import GATED, HTTP_WAYS, WAYS, Gate, Site
 from support.waiting import wait_for
 
 NOTEBOOK = f"""{GATED}
@@ -233,6 +234,47 @@ def test_calls_and_refusals_go_to_the_audit_trail_without_arguments(site, way):
     ]
     assert found[0]["duration"] > 0
     assert "confidential" not in str(found)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_request_that_reaches_no_tool_is_audited_once(site, way):
+    name = f"cy-{way}"
+    token = site.tokens.create(name, notebooks=None)
+    guest = site.host(way, token)
+    modern = site.host(way, token, version=MODERN, capabilities=TASKS)
+    guest.exchange(guest.message("tools/call", {"name": "call_notebook_tool", "arguments": [1]}))
+    guest.exchange(guest.message("tools/call", {"name": "missing"}))
+    modern.exchange(modern.message("tasks/get", {"taskId": "another's"}))
+    future = {"_meta": {"io.modelcontextprotocol/protocolVersion": "2999-01-01"}}
+    modern.exchange(modern.message("tools/call", {"name": "seen"} | future))
+    guest.write(b"[5]\n") if way == "stdio" else post(guest, [5])
+
+    def trail():
+        events = map(json.loads, (site.home / "audit.jsonl").read_text().splitlines())
+        found = [(e["method"], e["tool"], e["outcome"]) for e in events if e["caller"] == name]
+        return len(found) >= 5 and found
+
+    assert Counter(wait_for(trail)) == {
+        ("tools/call", "call_notebook_tool", "REFUSED"): 1,
+        ("tools/call", "missing", "REFUSED"): 1,
+        ("tasks/get", None, "REFUSED"): 1,
+        ("tools/call", "seen", "REFUSED"): 1,
+        (None, None, "MALFORMED"): 1,
+    }
+
+
+def test_a_guest_who_reaches_no_notebook_is_sent_to_its_owner(site):
+    guest = site.host("jupyter", site.tokens.create("di", notebooks=[site.home / "old.ipynb"]))
+    assert "Ask its owner" in text_of(guest.call("list_notebook_tools"))
+    with pytest.raises(RpcError, match="moved or renamed"):
+        guest.call("seen")
+
+
+def test_what_tornado_refuses_leaves_no_traceback_in_jupyters_log(site):
+    host = site.host("jupyter")
+    assert host.http.post(f"{host.url}/%ff", json=PING).status_code == 400
+    wait_for(lambda: "400 POST" in (log := site.jupyter.log.read_text()) and "%ff" in log)
+    assert "get_current_user" not in site.jupyter.log.read_text()
 
 
 def test_jupyter_server_emits_the_audit_trail_as_its_own_events(site):
