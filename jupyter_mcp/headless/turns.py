@@ -14,8 +14,13 @@ from jupyter_mcp.errors import ToolError
 from jupyter_mcp.gateway.calls import Call
 from jupyter_mcp.gateway.notebooks import Link
 from jupyter_mcp.link.catalog import Entry
+from jupyter_mcp.wording import counted
 
 Send = Callable[[Link], Call]
+
+# The id of a plan or a change means something only to the kernel that made it, so these tools
+# all go to the oldest one.
+_OF_ONE_LEDGER = {f"workspace_{word}" for word in ("preview", "plan", "inspect", "history", "diff")}
 
 
 class Turns:
@@ -29,11 +34,13 @@ class Turns:
 
     async def take(self, entry: Entry, deadline: float | None, send: Send) -> Call:
         """Send a call when its turn comes. A task has no deadline, and needs its id at once."""
+        if entry.builtin and entry.name in _OF_ONE_LEDGER:
+            return self._send(self._links()[0], entry, send)
         if deadline is None or entry.overlaps:
             return self._send(self._least_busy(), entry, send)
         if len(self.waiting) >= self._max_queue:
-            message = f"{self._max_queue} calls are waiting already, so this one did not run."
-            raise ToolError(f"{message} Try again later.", "BUSY")
+            message = f"The queue is full with {counted(self._max_queue, 'call')}."
+            raise ToolError(f"{message} This one did not run. Try again later.", "BUSY")
         turn: asyncio.Future[Call] = asyncio.get_running_loop().create_future()
         self.waiting[turn] = entry, send
         self.advance()

@@ -12,12 +12,14 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
+from jupyter_mcp.access.caller import Caller
 from jupyter_mcp.access.rates import RateLimit
 from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.gateway.calls import Call
 from jupyter_mcp.gateway.notebooks import Link, Notebook, Notebooks, entry_key
 from jupyter_mcp.gateway.session import Request
 from jupyter_mcp.gateway.sources import Source
+from jupyter_mcp.headless.instructions import written_instructions
 from jupyter_mcp.headless.kernel import running_kernel
 from jupyter_mcp.headless.program import Cell, Program
 from jupyter_mcp.headless.turns import Send, Turns
@@ -82,6 +84,12 @@ class Workers(Source):
 
     def problems(self) -> list[str]:
         return sorted(set(self._states.values()))
+
+    def early_instructions(self, caller: Caller) -> str | None:
+        if not caller.may_reach(str(self.program.path)):
+            return None
+        commanded: str | None = self._commanded.get("instructions")
+        return commanded or written_instructions(self.program)
 
     async def place(
         self, request: Request, notebook: Notebook, entry: Entry, deadline: float | None, send: Send

@@ -57,6 +57,7 @@ def test_a_notebook_runs_as_it_was_saved_but_under_the_command_lines_rules(home,
     saved = path.read_bytes()
     words = "-p", "region", "south", "-p", "n", "-5", "-r", "code", "7"
     with run_on_stdio(home, path, *words) as host:
+        assert host.hello["instructions"] == "Ask about sales."
         assert "settings" in host.tools()
         assert not any("python" in name for name in host.tools())
         assert json.loads(text_of(host.call("own"))) == ["south", -5, "7", "own"]

@@ -50,6 +50,10 @@ def job():
 
 @tool(rate_limit="2/hour")
 def scarce(): pass
+
+import pandas
+sales = pandas.DataFrame({"n": [1, 2]})
+%mcp share sales
 """
 
 
@@ -136,6 +140,16 @@ def test_a_task_is_found_again(pool):
     with pool.host(version=MODERN, capabilities=TASKS) as host:
         task = {"taskId": host.call("job")["taskId"]}
         assert text_of(wait_for(lambda: host.request("tasks/get", task).get("result"))) == "done"
+
+
+def test_a_plan_is_found_again_while_its_worker_is_busy(pool):
+    report = text_of(pool.begin("workspace_preview", sql="DELETE FROM sales").result())
+    held, _ = pool.hold("plan")  # an idle pool gives both calls to its oldest worker
+    again = pool.begin("workspace_plan", plan_id=json.loads(report)["plan_id"])
+    wait_for(lambda: again.done() or pool.metric("requests_in_flight") == 2)
+    pool.release("plan")
+    held.result()
+    assert text_of(again.result()) == report
 
 
 def test_a_rate_limit_counts_over_all_workers(pool):
