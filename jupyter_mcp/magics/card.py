@@ -17,11 +17,12 @@ _HOSTS_SECONDS = 3600
 
 
 class Line(NamedTuple):
-    """A label, then words in which each odd one is code."""
+    """A label, then words in which each odd one is code, then a remark in a muted colour."""
 
     label: str
     words: tuple[str, ...]
     style: str = ""
+    remark: str = ""
 
 
 def show_card(server: Server) -> None:
@@ -64,11 +65,17 @@ def card_bundle(server: Server) -> dict[str, str]:
     else:
         title, colour, offers = f"{server.name} is not serving", MUTED, []
         facts = [Line("Start", ("", "%mcp serve FUNC ..."))]
-    words = redacted(server.redactor, [list(line.words) for line in offers + facts])
+    words = redacted(server.redactor, [[*line.words, line.remark] for line in offers + facts])
     if not isinstance(words, list):  # the user's redactor has failed
-        words = [[words]] * len(offers + facts)
-    lines = [line._replace(words=tuple(w)) for line, w in zip(offers + facts, words, strict=False)]
-    text = [title, *(f"  {line.label:<11}{''.join(line.words)}" for line in lines)]
+        words = [[words, ""]] * len(offers + facts)
+    lines = [
+        line._replace(words=tuple(w), remark=r)
+        for line, (*w, r) in zip(offers + facts, words, strict=False)
+    ]
+    text = [
+        title,
+        *(f"  {line.label:<11}{''.join(line.words)}  {line.remark}".rstrip() for line in lines),
+    ]
     heading = element("div", element("span", "● ", style=colour), element("b", title))
     groups = (lines[: len(offers)], lines[len(offers) :])
     ruled = f"border-top:{RULE};margin-top:6px;padding-top:6px"
@@ -79,7 +86,9 @@ def card_bundle(server: Server) -> dict[str, str]:
 def _row(line: Line) -> str:
     label = element("span", line.label, style=f"{MUTED};flex:none;width:6.5em")
     words = (code(word, "color:inherit") if i % 2 else word for i, word in enumerate(line.words))
-    return element("div", label, element("span", *words, style=line.style), style="display:flex")
+    remark = element("span", " ", line.remark, style=f"{MUTED};margin-left:.4em")
+    body = element("span", element("span", *words, style=line.style), remark)
+    return element("div", label, body, style="display:flex")
 
 
 def _offer_lines(server: Server) -> list[Line]:
@@ -98,8 +107,8 @@ def _offer_lines(server: Server) -> list[Line]:
     data: Any = server.providers.get("data")
     shared = data.data.summary() if data else []
     for number, variable in enumerate(shared):
-        note = f"  {variable['summary']}{'' if variable['on'] else ' (switched off)'}"
-        lines.append(Line("" if number else "Shares", ("", variable["name"], note)))
+        note = f"{variable['summary']}{'' if variable['on'] else ' (switched off)'}"
+        lines.append(Line("" if number else "Shares", ("", variable["name"]), remark=note))
     if builtins := [offer.entry.name for offer in offers if offer.declared.builtin]:
         lines.append(Line("Built in", ("", ", ".join(builtins))))
     if not lines and (server.options.only or server.options.exclude):
@@ -110,7 +119,7 @@ def _offer_lines(server: Server) -> list[Line]:
 def _describe(offer: Offer, label: str) -> list[Line]:
     name = offer.declared.uri or f"{offer.entry.name}({', '.join(offer.signature.parameters)})"
     summary = offer.entry.definition.get("description", "").partition("\n")[0]
-    lines = [Line(label, ("", name, f"  {_shortened(summary)}" if summary else ""))]
+    lines = [Line(label, ("", name), remark=_shortened(summary))]
     if offer.declared.kind == "tools" and (untyped := offer.signature.untyped):
         verb = "has" if len(untyped) == 1 else "have"
         advice = f" {verb} no type, so hosts may send any JSON value"
@@ -132,15 +141,14 @@ def _activity_lines(server: Server) -> list[Line]:
     if waiting := sum(call.record.started is None for call in calls):
         lines.append(Line("Waiting", (f"{counted(waiting, 'call')}, until the kernel is free",)))
     lately = [r for r in list(server.log.hosts.values()) if now - r.received < _HOSTS_SECONDS]
-    if lately:
-        hosts = (f"{r.host or 'a host'} as {r.caller} at {clock(r.received)}" for r in lately)
-        lines.append(Line("Hosts", (f"{', '.join(hosts)}; {counted(server.log.total, 'call')}",)))
-    else:
+    for number, record in enumerate(lately):
+        remark = f"as {record.caller}, last at {clock(record.received)}"
+        lines.append(Line("" if number else "Hosts", (record.host or "A host",), remark=remark))
+    if not lately:
         lines.append(Line("Hosts", ("None has called lately.",)))
     if failure := server.log.last_failure:
-        said = _shortened(failure.summary)
-        words = ("", failure.name, f": {said}  ", f"%mcp log {failure.ref}")
-        lines.append(Line("Last error", words, BAD))
+        words = ("", failure.name, f": {_shortened(failure.summary)}")
+        lines.append(Line("Last error", words, BAD, f"see %mcp log {failure.ref}"))
     return lines
 
 
@@ -152,8 +160,8 @@ def _access_lines(server: Server) -> list[Line]:
         lines.append(Line("URL", ("", server.url, ", open to anyone on this machine"), WARNING))
     elif server.url:
         lines.append(Line("URL", ("", server.url, ", with the token from ", "jupyter mcp token")))
-    others = " once; or claude-code, cursor, vscode, codex, gemini"
-    return [*lines, Line("Connect", ("", "%mcp install claude-desktop", others))]
+    others = "once; or claude-code, cursor, vscode, codex, gemini"
+    return [*lines, Line("Connect", ("", "%mcp install claude-desktop"), remark=others)]
 
 
 def clock(moment: float) -> str:

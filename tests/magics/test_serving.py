@@ -27,7 +27,7 @@ def test_the_card_follows_hosts_errors_and_stopping_and_holds_no_markup_or_secre
     """)
     served.host.call("f")
     card = served.card("alert(2)")
-    assert "test-host as owner" in card["text/plain"]
+    assert "test-host  as owner" in card["text/plain"]
     assert not re.search("<img|<script|hunter22", card["text/html"])
     assert not re.search(
         "<img|<script|hunter22", served.kernel.run("%mcp log").bundles[0]["text/html"]
