@@ -162,7 +162,7 @@ def test_the_seventeenth_call_in_flight_is_busy_and_a_cancel_still_gets_in(kerne
     first = patient.begin("gated", gate=gate.name)
     gate.wait_until("started")
     waiting = [patient.begin("quick") for _ in range(15)]
-    assert "16 calls are in flight" in error_of(patient.call("quick"))["message"]
+    assert "16 calls in flight" in error_of(patient.call("quick"))["message"]
     patient.cancel(first)
     assert [text_of(patient.finish(number)) for number in waiting] == ["done"] * 15
 
