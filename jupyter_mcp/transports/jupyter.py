@@ -98,7 +98,10 @@ def _caller(user: User, owner: bool) -> Caller:
     # Jupyter makes up a name for each login with its shared token or password.
     if user.name.startswith("Anonymous ") and re.fullmatch("[0-9a-f]{32}", user.username):
         return OWNER if owner else Caller(id="jupyter", name="anonymous")
-    return Caller(id=f"jupyter:{user.username}", name=user.username, owner=owner)
+    key = f"jupyter:{user.username}"
+    # Tools and logs go by the name, so nobody else may bear the owner's.
+    looks_like_owner = not owner and user.username.casefold() == OWNER.name
+    return Caller(id=key, name=key if looks_like_owner else user.username, owner=owner)
 
 
 class _Wire:

@@ -52,16 +52,18 @@ LOGINS = '''
 from jupyter_server.auth import Authorizer, PasswordIdentityProvider, User
 
 class Logins(PasswordIdentityProvider):
-    """Gives two users a token of their own, as a hub does."""
+    """Gives some users a token of their own, as a hub does."""
 
     async def get_user_token(self, handler):
-        names = {"token-of-reader": "reader", "token-of-outsider": "outsider"}
+        names = {f"token-of-{name}": name for name in ("reader", "outsider", "owner")}
         name = names.get(self.get_token(handler))
         return User(name) if name else await super().get_user_token(handler)
 
 class Rights(Authorizer):
     def is_authorized(self, handler, user, action, resource):
-        return {"reader": resource == "mcp", "outsider": False}.get(user.username, True)
+        if user.username in ("reader", "owner"):
+            return resource == "mcp"
+        return user.username != "outsider"
 '''
 
 
@@ -233,6 +235,11 @@ def test_jupyters_authorizer_and_xsrf_check_are_heeded(site):
     url = site.urls["jupyter"]
     assert status(url, Authorization="token token-of-outsider") == 403
     assert status(url, Cookie=browser_headers(site)["Cookie"]) == 403
+
+
+def test_a_login_that_is_only_called_owner_does_not_pass_for_the_owner(site):
+    caller, _, _ = json.loads(text_of(site.host("jupyter", "token-of-owner").call("plain")))
+    assert caller == "jupyter:owner"
 
 
 def test_each_kind_of_token_opens_only_its_own_doors(site):
