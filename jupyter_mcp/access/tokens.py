@@ -22,7 +22,7 @@ from jupyter_core.paths import jupyter_data_dir
 
 from jupyter_mcp.access.caller import OWNER, Caller
 from jupyter_mcp.errors import UsageError
-from jupyter_mcp.storage import private_folder, write_atomically
+from jupyter_mcp.storage import despite_readers, private_folder, write_atomically
 
 OWNER_VARIABLE = "JUPYTER_MCP_OWNER_TOKEN"
 DEFAULT_LIFETIME = 30 * 24 * 3600
@@ -144,7 +144,7 @@ class Tokens:
     def revoke(self, name: str) -> None:
         """End a guest's token, from their next request on."""
         try:
-            self._path(_key(name)).unlink()
+            despite_readers(self._path(_key(name)).unlink)
         except FileNotFoundError:
             raise UsageError(
                 f"There is no guest called {name!r}. See them with: jupyter mcp token list"
@@ -187,7 +187,7 @@ class Tokens:
         except FileExistsError:
             return False
         finally:
-            draft.unlink()
+            despite_readers(draft.unlink)
         return True
 
 

@@ -115,7 +115,7 @@ async def running_kernel(program: Program) -> AsyncIterator[Kernel]:
                     await manager.request_shutdown()
                     await manager.finish_shutdown()
             finally:
-                if group:
+                if sys.platform != "win32" and group:
                     with suppress(ProcessLookupError, PermissionError):  # nobody is left in it
                         os.killpg(group, signal.SIGKILL)
                 await manager.shutdown_kernel(now=True)

@@ -9,6 +9,7 @@ import copy
 import inspect
 import io
 import socket
+import sys
 import threading
 import traceback
 from collections.abc import Callable, Mapping, Sequence
@@ -48,7 +49,10 @@ class DistantContext:
 
 def ask_by_socket(address: str | int, ticket: str) -> bool:
     """Whether a pool's worker may start the call."""
-    with socket.socket(socket.AF_INET if isinstance(address, int) else socket.AF_UNIX) as kernel:
+    family = socket.AF_INET
+    if sys.platform != "win32" and isinstance(address, str):
+        family = socket.AF_UNIX
+    with socket.socket(family) as kernel:
         kernel.settimeout(_ANSWER_SECONDS)
         kernel.connect(("127.0.0.1", address) if isinstance(address, int) else f"\0{address}")
         kernel.sendall(f"{ticket}\n".encode())

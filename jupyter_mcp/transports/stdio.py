@@ -6,6 +6,7 @@ import signal
 import stat
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar
 
@@ -21,6 +22,8 @@ _CHUNK = 1 << 16
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
     """`asyncio.run`, on the fastest loop that this system has."""
     if sys.platform == "win32":
+        # pyzmq copes with this loop by a thread of its own, and warns that it does.
+        warnings.filterwarnings("ignore", "Proactor event loop", RuntimeWarning)
         return asyncio.run(main)
     import uvloop
 
@@ -35,8 +38,21 @@ def claim_stdout() -> int:
     if sys.platform == "win32":
         import msvcrt
 
-        msvcrt.setmode(0, os.O_BINARY)
         msvcrt.setmode(descriptor, os.O_BINARY)
+    return descriptor
+
+
+def _claim_stdin() -> int:
+    """Give the real stdin's descriptor."""
+    if sys.platform != "win32":
+        return 0
+    import msvcrt
+
+    # A DLL may look at stdin as it loads, and would hang for as long as a thread is reading it.
+    descriptor, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    msvcrt.setmode(descriptor, os.O_BINARY)
     return descriptor
 
 
@@ -93,7 +109,7 @@ async def carry(
     conversation = begin(output.send)
     if sys.platform != "win32" and not stop:
         loop.add_signal_handler(signal.SIGTERM, ended.set)
-    _read(0, received)
+    _read(_claim_stdin(), received)
     await ended.wait()
     await conversation.finish()
     await output.flushed.wait()
@@ -144,7 +160,7 @@ class _Output:
         self._backlog = bytearray()
         self.flushed = asyncio.Event()
         self.flushed.set()
-        if _can_poll(descriptor):
+        if sys.platform != "win32" and _can_poll(descriptor):
             os.set_blocking(descriptor, False)
 
     def send(self, message: Any) -> None:

@@ -16,7 +16,10 @@ from support.kernels import Cells
 from support.programs import require
 from support.servers import free_port
 from support.services import write_cells
+from support.systems import needs
 from support.waiting import wait_for
+
+pytestmark = needs("POSIX", "JupyterHub")
 
 USERS = ("ana", "ben@lab")
 ADMIN = uuid.uuid4().hex

@@ -11,6 +11,7 @@ from support.docs import examples
 from support.hosts import text_of
 from support.programs import ROOT
 from support.services import TOKEN, Service, is_gone, run_on_stdio, write_cells
+from support.systems import needs
 from support.waiting import wait_for
 
 PARAMETERS, SALES, DASK, _ = examples("deploy.md")
@@ -36,6 +37,7 @@ def test_the_notebook_is_served_with_its_parameter_and_can_be_watched(home):
     assert TOKEN not in service.log
 
 
+@needs("POSIX", "process groups")
 def test_a_notebook_with_a_dask_cluster_is_served_and_leaves_nothing(home):
     with run_on_stdio(home, write_cells(home / "primes.ipynb", DASK), "--wait", "150") as host:
         assert text_of(host.call("count_primes", below=100)) == "25"

@@ -18,7 +18,10 @@ from support.programs import require
 from support.served import PRELUDE
 from support.servers import free_port
 from support.services import TOKEN, Service, is_gone, write_cells
+from support.systems import needs
 from support.waiting import wait_for
+
+pytestmark = needs("POSIX", "nginx and the parents of processes")
 
 PARAMETERS, SALES, _, STATELESS = examples("deploy.md")
 TOOLS = """

@@ -10,8 +10,10 @@ from support.homes import environment
 from support.hosts import HttpHost, text_of
 from support.programs import ROOT, require
 from support.sites import tokens_of, write_settings
+from support.systems import needs
 
 
+@needs("POSIX", "a shell script")
 def test_the_examples_of_the_protocol_page_work(kernel, home):
     require("curl")
     for cell in examples("protocol.md"):

@@ -2,13 +2,13 @@
 
 import json
 import signal
-import sys
 
 import pytest
 
 from support.hosts import MODERN, TASKS, HttpHost, RpcError, StdioHost, error_of, text_of
 from support.kernels import Kernel
 from support.sites import GATED, Gate, tokens_of, write_settings
+from support.systems import needs, needs_sigterm
 from support.waiting import wait_for
 
 NOTEBOOK = f"""{GATED}
@@ -126,7 +126,7 @@ def test_cancelling_the_wait_for_a_result_stops_the_call(hasty, gate):
     gate.wait_until("ended")
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="uses the C library's sleep")
+@needs("POSIX", "the C library's sleep")
 def test_a_kernel_that_holds_the_gil_is_not_taken_for_dead(hasty):
     assert text_of(outcome(hasty, still_running(hasty.call("hog", seconds=4)))) == "slept"
 
@@ -182,10 +182,8 @@ def test_the_connection_works_after_a_message_that_is_too_large(patient):
     assert text_of(patient.call("quick")) == "done"
 
 
-@pytest.mark.parametrize("ending", ["stdin", "SIGTERM"])
+@pytest.mark.parametrize("ending", ["stdin", pytest.param("SIGTERM", marks=needs_sigterm)])
 def test_calls_in_flight_are_answered_before_the_process_ends(home, kernel, gate, ending):
-    if ending == "SIGTERM" and sys.platform == "win32":
-        pytest.skip("Windows has no SIGTERM to handle")
     with StdioHost(home, version=MODERN) as host:
         host.send(host.message("subscriptions/listen", {"notifications": {}}))
         call = host.begin("gated", gate=gate.name)

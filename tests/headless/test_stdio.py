@@ -12,6 +12,7 @@ from support.command import jupyter_mcp
 from support.hosts import MODERN, RpcError, StdioHost, error_of, text_of
 from support.served import PRELUDE
 from support.services import is_gone, run_on_stdio, write_cells
+from support.systems import needs, needs_sigterm
 from support.waiting import wait_for
 
 TOOLS = """
@@ -123,6 +124,7 @@ def test_a_host_that_only_probes_runs_no_cell(home):
     assert not (home / "ran").exists()
 
 
+@needs("POSIX", "SIGTERM and process groups")
 @pytest.mark.parametrize("end", ["stdin", "SIGTERM"])
 def test_the_end_finishes_the_call_in_flight_and_leaves_no_process(home, end):
     with run_on_stdio(home, write_cells(home / "a.ipynb", PRELUDE, TOOLS)) as host:
@@ -137,6 +139,7 @@ def test_the_end_finishes_the_call_in_flight_and_leaves_no_process(home, end):
     wait_for(lambda: all(map(is_gone, processes)))
 
 
+@needs_sigterm
 def test_a_signal_during_the_cells_ends_them(home):
     path = write_cells(home / "a.ipynb", PRELUDE, "mark('began.flag'); until('never.flag')")
     with run_on_stdio(home, path) as host:

@@ -1,8 +1,6 @@
 """Several kernels behind one port."""
 
 import json
-import os
-import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -13,6 +11,7 @@ from support.command import jupyter_mcp
 from support.hosts import ERAS, MODERN, TASKS, error_of, text_of
 from support.served import PRELUDE
 from support.services import TOKEN, Service, is_gone, write_cells
+from support.systems import needs_sigterm
 from support.waiting import wait_for
 
 TOOLS = """
@@ -169,7 +168,7 @@ def test_a_worker_that_dies_fails_only_its_own_call_and_is_replaced(pool):
     (lost, victim), (kept, _) = pool.hold("lost"), pool.hold("kept")
     waiting = pool.begin("pid")
     wait_for(lambda: pool.metric("calls_waiting") == 1)
-    os.kill(victim, signal.SIGKILL)
+    psutil.Process(victim).kill()
     assert error_of(lost.result())["code"] == "KERNEL_DIED"
     assert int(text_of(waiting.result())) != victim
     assert pool.metric("worker_restarts_total") == 1
@@ -201,11 +200,12 @@ def test_metrics_count_calls_and_keep_no_name_that_a_caller_made_up(pool):
     assert "made_up" not in pool.web.get("metrics", headers={"X-Api-Key": TOKEN}).text
 
 
+@needs_sigterm
 def test_a_kernel_is_started_again_with_growing_pauses_until_it_serves(home):
     with Pool(home).ready() as service, service.host() as host:
         first = int(text_of(host.call("pid")))
         (home / "broken.flag").touch()
-        os.kill(first, signal.SIGKILL)
+        psutil.Process(first).kill()
         service.logged(r"(?s)ended.*in 0.25 s.*Cell 2 of pool.ipynb failed.*in 0.5 s")
         (home / "broken.flag").unlink()
         assert [service.web.get(path).status_code for path in ("health", "ready")] == [200, 503]
@@ -218,6 +218,7 @@ def test_a_kernel_is_started_again_with_growing_pauses_until_it_serves(home):
         assert service.process.wait(60) == 0
 
 
+@needs_sigterm
 def test_sigterm_closes_the_port_and_finishes_the_calls_that_were_taken(home):
     with Pool(home, "--workers", "2").ready() as service:
         processes = psutil.Process(service.process.pid).children()

@@ -8,9 +8,8 @@ import pytest
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.hosts import HOSTS, config_text, install, read_servers, uninstall
 from jupyter_mcp.hosts.remotes import stored_token
+from support.systems import needs
 
-posix = pytest.mark.skipif(os.name == "nt", reason="POSIX modes and links")
-linux = pytest.mark.skipif(sys.platform != "linux", reason="the places differ by system")
 OTHER = '{\n  "theme": "dark",\n  "mcpServers": {\n    "files": {"command": "npx"}\n  }\n}\n'
 URL = "https://hub.example/user/ana/mcp"
 
@@ -19,7 +18,7 @@ def servers(host="claude-desktop"):
     return json.loads(HOSTS[host].file().read_bytes())["mcpServers"]
 
 
-@linux
+@needs("Linux", "its places of configs")
 @pytest.mark.parametrize(
     ("host", "place", "key"),
     [
@@ -94,7 +93,7 @@ def test_installing_twice_keeps_the_first_backup(write):
     assert next(path.parent.glob("*.bak")).read_text() == OTHER
 
 
-@posix
+@needs("POSIX", "modes and links")
 def test_a_link_stays_a_link_and_the_mode_is_kept(home, write):
     real = write(home / "dotfiles" / "claude.json", OTHER)
     real.chmod(0o640)
