@@ -12,7 +12,7 @@ from pathlib import Path
 
 from jupyter_core.paths import jupyter_runtime_dir
 
-from jupyter_mcp.storage import private_folder, write_atomically
+from jupyter_mcp.storage import despite_readers, private_folder, write_atomically
 from jupyter_mcp.version import __version__
 
 LINK_VERSION = 1
@@ -57,7 +57,7 @@ class Announcement:
         write_atomically(self.path(private_folder(folder)), json.dumps(vars(self)).encode())
 
     def withdraw(self, folder: Path) -> None:
-        self.path(folder).unlink(missing_ok=True)
+        despite_readers(lambda: self.path(folder).unlink(missing_ok=True))
 
 
 def discover(folder: Path) -> list[Announcement]:
