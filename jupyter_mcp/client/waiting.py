@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from jupyter_mcp import reentry
 from jupyter_mcp.client.progress import Progress
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.loops import start_loop
 
 T = TypeVar("T")
 Job = Callable[[], None]
@@ -144,9 +145,7 @@ def _loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if (pid := os.getpid()) not in _loops:
             _keep_libraries_quiet()
-            # ipykernel sets a policy on Windows whose loops cannot start processes.
-            _loops[pid] = getattr(asyncio, "ProactorEventLoop", asyncio.SelectorEventLoop)()
-            threading.Thread(target=_loops[pid].run_forever, name=_THREAD_NAME, daemon=True).start()
+            _loops[pid] = start_loop(_THREAD_NAME)
         return _loops[pid]
 
 

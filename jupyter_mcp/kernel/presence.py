@@ -1,9 +1,8 @@
-"""Being reachable: the I/O thread, the socket that gateways dial, and the announcement of it."""
+"""Being reachable: the socket that gateways dial, and the announcement of it."""
 
 import asyncio
 import os
 import sys
-import threading
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,18 +13,6 @@ from jupyter_mcp.link.peer import Attach
 from jupyter_mcp.link.sockets import accept_links, bind
 
 T = TypeVar("T")
-
-
-def start_io_thread() -> asyncio.AbstractEventLoop:
-    """An event loop on a thread of its own, for as long as the process lives."""
-    if sys.platform == "win32":
-        loop = asyncio.new_event_loop()
-    else:
-        import uvloop
-
-        loop = uvloop.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="jupyter_mcp I/O", daemon=True).start()
-    return loop
 
 
 def run_on(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> T:

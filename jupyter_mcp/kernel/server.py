@@ -16,13 +16,14 @@ from jupyter_mcp.kernel import identity, interrupts
 from jupyter_mcp.kernel.journal import Journal, Record, Redactor
 from jupyter_mcp.kernel.links import METHODS, Link
 from jupyter_mcp.kernel.mainthread import main_thread_of
-from jupyter_mcp.kernel.presence import Presence, run_on, start_io_thread
+from jupyter_mcp.kernel.presence import Presence, run_on
 from jupyter_mcp.kernel.pulse import Pulse
 from jupyter_mcp.kernel.registry import Binding, Registry, names_of
 from jupyter_mcp.kernel.scheduler import Scheduler
 from jupyter_mcp.link.announcement import default_folder
 from jupyter_mcp.link.catalog import KINDS, Catalog
 from jupyter_mcp.link.peer import Peer, Refusal
+from jupyter_mcp.loops import start_loop
 from jupyter_mcp.options import ServeOptions
 from jupyter_mcp.redaction import redact
 from jupyter_mcp.results import Renderer
@@ -126,7 +127,7 @@ class Server:
 
     @cached_property
     def loop(self) -> asyncio.AbstractEventLoop:
-        return start_io_thread()
+        return start_loop("jupyter_mcp I/O", fast=True)
 
     @cached_property
     def scheduler(self) -> Scheduler:
