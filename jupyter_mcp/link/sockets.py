@@ -107,13 +107,13 @@ class _SocketPeer(Peer, asyncio.BufferedProtocol):
 
 
 def _endpoint(address: str | int) -> tuple[socket.socket, str | tuple[str, int]]:
-    if isinstance(address, int):
-        sock, target = socket.socket(), ("127.0.0.1", address)
-        sock.setblocking(False)
-        return close_in_forks(sock), target
-    sock = socket.socket(socket.AF_UNIX)
+    target: str | tuple[str, int]
+    if sys.platform != "win32" and isinstance(address, str):
+        sock, target = socket.socket(socket.AF_UNIX), f"\0{address}"
+    else:
+        sock, target = socket.socket(), ("127.0.0.1", int(address))
     sock.setblocking(False)
-    return close_in_forks(sock), f"\0{address}"
+    return close_in_forks(sock), target
 
 
 async def _read_nonce(sock: socket.socket) -> bytes:
@@ -130,6 +130,8 @@ async def _open(
 ) -> Peer:
     """Prove to be the first of `roles`, check that the other end is the second, and start."""
     loop, mine = asyncio.get_running_loop(), os.urandom(_NONCE)
+    if sock.family == socket.AF_INET:  # or a reply that follows a notification waits for an ACK
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     await loop.sock_sendall(sock, mine)
     theirs = await _read_nonce(sock)
     await loop.sock_sendall(sock, hmac.digest(secret.encode(), roles[0] + theirs + mine, "sha256"))

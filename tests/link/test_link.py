@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import socket
 import stat
 import sys
 import threading
@@ -113,3 +114,13 @@ def test_an_announcement_is_private_and_junk_beside_it_is_ignored(tmp_path):
     assert discover(folder) == [announcement]
     modes = [stat.S_IMODE(path.stat().st_mode) for path in (folder, announcement.path(folder))]
     assert modes == [0o700, 0o600] or sys.platform == "win32"
+
+
+@pytest.mark.parametrize("listening", [False], indirect=True)
+async def test_neither_end_of_a_loopback_link_holds_small_messages_back(listening):
+    announcement, admitted = listening
+    peer = await dial(announcement, Echo)
+    await peer.request("echo", {})[1]
+    for end in (peer, *admitted):
+        assert end._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+    peer.close()
