@@ -15,6 +15,8 @@ import sys
 import time
 from contextlib import suppress
 
+assert sys.platform != "win32"
+
 
 def main(kernel: int, command: list[str]) -> None:
     signal.signal(signal.SIGTERM, lambda *_: None)  # the group's signal is meant for the server

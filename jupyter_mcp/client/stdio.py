@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import sysconfig
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -73,10 +74,12 @@ class Process:
         program = Path(self._command[0]).expanduser()
         is_bare = program.name == self._command[0]
         # A kernel's environment is often not activated, yet `python` and its scripts are meant.
-        own = [str(Path(sys.executable).parent), *os.get_exec_path()]
+        # Those are in two folders on Windows.
+        own = [str(Path(sys.executable).parent), sysconfig.get_path("scripts"), *os.get_exec_path()]
         path = self._env.get("PATH") or os.pathsep.join(own)
-        if found := shutil.which(program if is_bare else self._cwd / program, path=path):
-            return str(found)
+        # On Windows, Python 3.11's `which` takes no `Path`, and may answer with a relative one.
+        if found := shutil.which(str(program if is_bare else self._cwd / program), path=path):
+            return str(Path(found).absolute())
         raise FileNotFoundError(
             f"the command {self._command[0]!r} was not found. Install it, or give its full path"
         )

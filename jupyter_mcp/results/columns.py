@@ -109,7 +109,10 @@ def _arrow_values(array: Any) -> list[Any]:
         from pyarrow.compute import strftime
 
         style = "%Y-%m-%dT%H:%M:%S" + ("%Ez" if array.type.tz else "")
-        return _tidied(strftime(array, style).to_pylist())
+        try:
+            return _tidied(strftime(array, style).to_pylist())
+        except ValueError:  # on Windows, Arrow may have no database of zones, not even for UTC
+            return [moment and moment.isoformat() for moment in array.to_pylist()]
     if types.is_date(array.type) or types.is_time(array.type):
         return _tidied(array.cast("string").to_pylist())
     return list(array.to_pylist())

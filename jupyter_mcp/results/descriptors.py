@@ -35,6 +35,7 @@ class Diversion:
 
     def end(self) -> str:
         """Put the descriptors back, and give the start of what was written."""
+        assert sys.platform != "win32"
         self._flush()
         for descriptor, saved in self._saved.items():
             os.dup2(saved, descriptor)

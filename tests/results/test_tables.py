@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.results.columns import arrow_column
 from support.results import cut_of, data, pages, render, renderer, texts
 
 NAN = float("nan")
@@ -239,3 +240,14 @@ def test_any_table_pages_to_its_last_row_or_says_what_it_left_out(
     rows = all_rows(result, limit)
     assert len(rows) == height
     assert rows == [[text * cell] * width] * height or cut_of(result).lossy
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Asia/Kolkata"])
+def test_arrow_times_are_the_same_without_a_database_of_zones(monkeypatch, zone):
+    def refuse(*_):
+        raise pa.ArrowInvalid("Cannot locate timezone")
+
+    times = pa.array([0, None, 1_700_000_000_123_456], pa.timestamp("us", zone))
+    expected = arrow_column("at", times)
+    monkeypatch.setattr("pyarrow.compute.strftime", refuse)
+    assert arrow_column("at", times) == expected

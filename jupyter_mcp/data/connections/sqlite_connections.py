@@ -9,8 +9,8 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
+from urllib.parse import quote_from_bytes
 
 from jupyter_mcp.data.connections.connection import Connection, Writer
 from jupyter_mcp.data.limits import Limits
@@ -46,7 +46,8 @@ class SQLiteConnection(Connection):
         connect = partial(sqlite3.connect, check_same_thread=False, isolation_level=None)
         with _explained():
             if file := self._file:
-                return connect(f"{Path(file).as_uri()}?mode={mode}", uri=True)
+                # `as_uri` would make a host of a Windows share's server, which SQLite refuses.
+                return connect(f"file:{quote_from_bytes(os.fsencode(file))}?mode={mode}", uri=True)
             self.require_no_transaction()  # the copy would show what is not committed
             copy = connect(":memory:")
             self.value.backup(copy)
