@@ -58,7 +58,10 @@ jobs:
     defaults:
       run:
         shell: bash
+    env:
+      PYTHONUTF8: "1" # for the files that the tests read and write
     steps:
+      - run: git config --global core.autocrlf false
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:

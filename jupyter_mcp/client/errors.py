@@ -1,11 +1,11 @@
 """How a call to another server fails. Each is one line in a cell, with no traceback."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Any
 
 from jupyter_mcp.client.text import showable
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.wording import did_you_mean
 
 
 class ClientError(UsageError):
@@ -48,7 +48,7 @@ class TimedOut(ClientError):
 def no_such(what: str, name: str, names: Iterable[str]) -> str:
     """Say that `name` is not among `names`, and which may have been meant."""
     known = list(names)
-    if near := get_close_matches(name, known, n=1):
-        return f"{what} {name!r}. Did you mean {near[0]!r}?"
+    if advice := did_you_mean(name, known):
+        return f"{what} {name!r}. {advice}"
     listed = ", ".join(known[:20]) + (", …" if len(known) > 20 else "")
     return f"{what} {name!r}. There are: {listed}." if known else f"{what} {name!r}."

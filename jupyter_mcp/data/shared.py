@@ -6,7 +6,6 @@ from typing import Any
 
 import duckdb
 
-from jupyter_mcp.data.changes.reports import counted
 from jupyter_mcp.data.changes.workspace import Workspace
 from jupyter_mcp.data.connections.connection import Connection, Transactions
 from jupyter_mcp.data.connections.duckdb_connections import DuckDBConnection
@@ -18,6 +17,7 @@ from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.data.sources import Database
 from jupyter_mcp.data.variables import Variables
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.wording import counted
 
 VARIABLES, WORKSPACE = "variables", "workspace"
 

@@ -97,13 +97,13 @@ def test_a_body_may_be_one_variable_or_have_windows_line_ends():
 @pytest.mark.parametrize(
     ("text", "given", "message"),
     [
-        ("q: a\nflga: true", {}, "Did you mean 'flag'"),
+        ("q: a\nflga: true", {}, "Did you mean flag"),
         ("q: a\njust words", {}, "Expected `name: value`"),
         ("q: a\n  and more", {}, r"write `q: \|`"),
         ("q: a\nq: b", {}, "given twice"),
         ("q: a", {"q": "b"}, "given twice"),
         ("more text", {"q": "b"}, "not clear which parameter"),
-        ("titel: a", {"q": "b"}, "Did you mean 'title'"),
+        ("titel: a", {"q": "b"}, "Did you mean title"),
         ('{"q": "a",}', {}, "not valid JSON"),
         ("q: $missing", {}, "no variable missing"),
     ],

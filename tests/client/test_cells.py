@@ -109,8 +109,8 @@ def test_a_tool_of_one_server_takes_the_rest_of_the_line(kernel):
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("%mcp_call plian echo", "Did you mean 'plain'"),
-        ("%mcp_call plain ecoh", "Did you mean 'echo'"),
+        ("%mcp_call plian echo", "Did you mean plain"),
+        ("%mcp_call plain ecoh", "Did you mean echo"),
         ("%mcp_call plain square x=-1", "-1 is negative"),
         ("%mcp_call plain square x=two", "x is not of type 'integer'"),
         ("%mcp_call plain", "required: tool"),

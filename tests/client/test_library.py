@@ -41,7 +41,7 @@ def test_awkward_names_can_be_called(server):
     assert server.tools.get_sum("a", from_="b", name="c").data == expected
     assert server.tools["a.b"](**expected).data == expected
     assert server.call("class", **expected).data == expected
-    with pytest.raises(AttributeError, match="Did you mean 'get_sum'"):
+    with pytest.raises(AttributeError, match="Did you mean get_sum"):
         server.tools.getsum  # noqa: B018
 
 

@@ -15,6 +15,7 @@ from jupyter_mcp.client.errors import BadArguments, CallFailed, TimedOut, Unreac
 from jupyter_mcp.connecting import connect_from
 from jupyter_mcp.errors import UsageError
 from support.remotes import plain
+from support.systems import needs
 from support.waiting import wait_for
 
 
@@ -171,9 +172,9 @@ def test_errors_of_the_tool_and_of_the_protocol_both_raise(server):
 @pytest.mark.parametrize(
     ("tool", "arguments", "message"),
     [
-        ("ecoh", {}, "Did you mean 'echo'"),
+        ("ecoh", {}, "Did you mean echo"),
         ("echo", {}, "'q' is a required"),
-        ("echo", {"q": "a", "flga": True}, "Did you mean 'flag'"),
+        ("echo", {"q": "a", "flga": True}, "Did you mean flag"),
         (
             "echo",
             {"q": "a", "n": 2.5, "kind": "odd"},
@@ -209,7 +210,7 @@ def test_threads_and_loops_can_call_at_once(server):
     assert {result.data["place"] for result in results} == {0, 1, 2, 3}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="fork")
+@needs("Linux", "a fork among threads")
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_gets_a_server_of_its_own(server):
     ours = state(server)["pid"]
@@ -236,5 +237,5 @@ def test_a_config_connects_all_but_ours_lazily(tmp_path):
     assert registry.servers()["from file"].protocol_version is None
     assert state(connect("from file"))["env"]["A"] == "b"
     assert connect_from(str(config), "from file")["from file"].protocol_version
-    with pytest.raises(UsageError, match="Did you mean 'broken'"):
+    with pytest.raises(UsageError, match="Did you mean broken"):
         connect_from(str(config), "borken")

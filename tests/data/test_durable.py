@@ -1,5 +1,4 @@
 import json
-import os
 import sqlite3
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from jupyter_mcp.data.durable import Durable
 from jupyter_mcp.errors import UsageError
 from support.data import Notebook, refused
 from support.programs import ROOT
+from support.systems import needs
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_a_second_owner_is_told_so(reopen, path):
     assert b"is in use" in second.stderr
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="it needs fork")
+@needs("POSIX", "fork")
 @pytest.mark.timeout(600)
 def test_after_each_of_200_kills_a_change_is_whole_or_absent(path):
     script = ROOT / "tests" / "support" / "killed_workspace.py"

@@ -2,7 +2,6 @@
 
 import json
 import queue
-import sys
 
 import pytest
 
@@ -10,6 +9,7 @@ from jupyter_mcp.data.limits import Limits, flag
 from support.docs import examples
 from support.hosts import HANDSHAKE, MODERN, RpcError, StdioHost, error_of, text_of
 from support.programs import ROOT
+from support.systems import needs
 
 SETUP = """
 import sqlite3
@@ -222,7 +222,7 @@ def test_a_running_query_can_be_stopped(served, how):
         "SELECT count(DISTINCT (a.range, b.range)) FROM range(100000) a, range(100000) b",
         pytest.param(
             "SELECT length(repeat(region, 400000000)) FROM sales",
-            marks=pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the cap"),
+            marks=needs("Linux", "the cap on memory"),
         ),
     ],
 )

@@ -13,6 +13,7 @@ import pytest
 from support.homes import environment
 from support.hosts import StdioHost, error_of, text_of
 from support.programs import require
+from support.systems import needs
 from support.waiting import wait_for
 
 TOOLS = """
@@ -54,6 +55,7 @@ def test_a_script_serves_while_it_waits_and_withdraws_when_it_stops(home):
     assert not list(home.glob("runtime/mcp/*.json"))
 
 
+@needs("POSIX", "a pseudo-terminal")
 def test_terminal_ipython_serves_at_its_prompt(home):
     (home / "tools.py").write_text(TOOLS + OWN_LOOP)
     variables = environment(home, TERM="xterm", PROMPT_TOOLKIT_NO_CPR="1")
@@ -89,13 +91,16 @@ def display():
         server.terminate()
 
 
+@needs("Linux", "Xvfb")
 @pytest.mark.parametrize("toolkit", ["tk", "qt"])
 def test_calls_get_through_a_gui_loop(home, start_kernel, display, toolkit):
     kernel = start_kernel(env={"DISPLAY": display, "QT_QPA_PLATFORM": "offscreen"})
-    kernel.run(f"%gui {toolkit}{TOOLS}%mcp serve plain awaited")
-    assert kernel.value("get_ipython().kernel.eventloop.__name__") == f"loop_{toolkit}"
+    # One cell, since under Qt ipykernel 7 can leave a later one waiting for a further message.
+    check = f"assert get_ipython().kernel.eventloop.__name__ == 'loop_{toolkit}'"
+    kernel.run(f"%gui {toolkit}{TOOLS}%mcp serve plain awaited\n{check}")
     with StdioHost(home) as host:
-        check_calls(host)
+        for _ in range(8):
+            check_calls(host)
 
 
 def test_a_kernel_loads_nothing_of_ours_until_asked_and_then_little(kernel):
@@ -108,7 +113,7 @@ def test_a_kernel_loads_nothing_of_ours_until_asked_and_then_little(kernel):
 
 
 def test_serving_again_and_again_leaks_nothing(home, kernel):
-    process = psutil.Process(kernel.pid)
+    process = psutil.Process(kernel.value("__import__('os').getpid()"))
     cell = "def f(): return 1\n%mcp serve f --port 0"
     kernel.run(f"{cell}\n%mcp stop\n{cell}")
 
@@ -141,6 +146,7 @@ def test_logging_set_up_after_serving_takes_effect_and_shows_no_library(home, ke
     assert not [message for message in kernel.unclaimed if message["msg_type"] == "stream"]
 
 
+@needs("POSIX", "fork")
 def test_forked_children_neither_serve_nor_hide_the_death_of_their_parent(home, kernel):
     kernel.run("""
         import multiprocessing, pathlib, time

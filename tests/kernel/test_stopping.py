@@ -1,6 +1,7 @@
 import pytest
 
 from support.hosts import StdioHost, error_of
+from support.systems import needs_waking
 from support.waiting import wait_for
 
 ENDLESS = {
@@ -12,6 +13,13 @@ ENDLESS = {
 }
 
 
+def kinds(*names):
+    return [
+        pytest.param(name, marks=[needs_waking] if "time.sleep" in ENDLESS[name] else [])
+        for name in names
+    ]
+
+
 def begin_endless(served, kind):
     served.kernel.run(f"kept = 1\n@tool\n{ENDLESS[kind]}\n finally: mark('ended.flag')")
     call = served.host.begin("f")
@@ -19,14 +27,14 @@ def begin_endless(served, kind):
     return call
 
 
-@pytest.mark.parametrize("kind", ENDLESS)
+@pytest.mark.parametrize("kind", kinds(*ENDLESS))
 def test_a_cancel_stops_the_function_and_lets_it_clean_up(served, kind):
     served.host.cancel(begin_endless(served, kind))
     served.until("ended.flag")
     assert served.kernel.value("kept, serve().log[-1].outcome") == (1, "CANCELLED")
 
 
-@pytest.mark.parametrize("kind", ["computing", "sleeping", "blocking in async"])
+@pytest.mark.parametrize("kind", kinds("computing", "sleeping", "blocking in async"))
 def test_the_interrupt_button_stops_the_call_that_holds_the_kernel(served, kind):
     call = begin_endless(served, kind)
     served.card("Interrupt stops it")
@@ -47,6 +55,7 @@ def test_the_interrupt_button_still_stops_a_cell_and_spares_a_waiting_call(serve
     assert not served.host.finish(call).get("isError")
 
 
+@needs_waking
 def test_a_time_limit_stops_even_a_function_that_swallows_the_first_stop(served):
     served.kernel.run("""
         @tool(timeout=0.05)
@@ -86,6 +95,7 @@ def test_a_shielded_block_ends_before_the_stop_arrives(served):
     assert served.kernel.value("steps") == ["whole"]
 
 
+@needs_waking
 def test_a_users_own_handler_of_the_stop_signal_goes_on_working(served):
     served.kernel.run("""
         import signal
@@ -112,6 +122,7 @@ def test_stop_ends_the_calls_that_wait_and_serve_starts_again(served):
     assert served.json("f") == 1
 
 
+@needs_waking
 def test_a_stop_waits_for_the_end_of_an_import(served):
     (served.home / "slow_import.py").write_text("import time\ntime.sleep(0.3)\nwhole = True")
     served.kernel.run("@tool(timeout=0.05)\ndef f():\n import slow_import; time.sleep(1000)")
@@ -119,6 +130,7 @@ def test_a_stop_waits_for_the_end_of_an_import(served):
     assert served.kernel.value("sys.modules['slow_import'].whole")
 
 
+@needs_waking
 def test_an_async_tool_that_is_stopped_while_it_blocks_may_await_its_cleanup(served):
     served.kernel.run("""
         @tool

@@ -1,7 +1,6 @@
 """What tools print, display and draw, in a real kernel with a real host."""
 
 import json
-import sys
 
 import pytest
 
@@ -9,6 +8,7 @@ from support.docs import examples
 from support.hosts import StdioHost, error_of, text_of
 from support.results import images, texts
 from support.served import PRELUDE, serving
+from support.systems import needs
 from support.waiting import wait_for
 
 
@@ -281,7 +281,7 @@ def test_the_examples_in_the_docs_work(served):
     assert rest == ["averaged 3 rows", "A figure: Revenue"]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="ipykernel watches no descriptor there")
+@needs("POSIX", "ipykernel's watch on descriptors")
 @pytest.mark.parametrize("kind", ["def", "async def"])
 def test_what_a_tool_writes_to_a_descriptor_goes_to_the_log_alone(home, monkeypatch, kind):
     monkeypatch.delenv("PYTEST_CURRENT_TEST")  # under which ipykernel watches none

@@ -1,13 +1,12 @@
-import sys
-
 import pytest
 
 from soak.rounds import Soak
+from support.systems import needs
 
 ROUNDS = [(False, None), (True, "gateway"), (False, "kernel"), (True, "jupyter")]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="it counts file descriptors")
+@needs("POSIX", "counts of descriptors")
 @pytest.mark.timeout(900)
 def test_calls_among_cells_and_kills_are_answered_once_run_once_and_leave_nothing_behind(home):
     soak = Soak(home, seed=1)

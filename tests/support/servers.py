@@ -57,8 +57,10 @@ class JupyterServer:
     def _port(self):
         assert self.process.poll() is None, self.log.read_text()
         try:
-            info = self.home / "runtime" / f"jpserver-{self.process.pid}.json"
-            return json.loads(info.read_bytes())["port"]
+            # Not by its process id: on Windows, an environment's python is only a launcher.
+            files = self.home.glob("runtime/jpserver-*.json")
+            found = (json.loads(file.read_bytes()) for file in files)
+            return next((info["port"] for info in found if info["token"] == self.token), None)
         except (OSError, ValueError):
             return None
 

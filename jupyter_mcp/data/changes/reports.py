@@ -9,6 +9,7 @@ from jupyter_mcp.data.changes.drafts import Draft, Original
 from jupyter_mcp.data.changes.outcome import Column, Outcome, among
 from jupyter_mcp.data.names import literal, quote
 from jupyter_mcp.data.rows import SAMPLE_ROWS, sample
+from jupyter_mcp.wording import counted
 
 Report = dict[str, Any]
 
@@ -132,10 +133,6 @@ def in_words(report: Report) -> str:
     return " ".join(
         [f"{report['table']}: {'; '.join(parts) or 'no change'}.", *report.get("notes", ())]
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def difference(cursor: Cursor, table: str, then: str | None, now: str | None) -> Report:
