@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
     from IPython.core.interactiveshell import InteractiveShell
+
+_NUDGE_SECONDS = 0.25
 
 
 class MainThread:
@@ -79,18 +82,17 @@ class _Kernel(MainThread):
         self._kernel = kernel
         self._loop = self.loop = asyncio._get_running_loop() or asyncio.get_event_loop()
         self._ours = False
-        self._nudged = False
+        self._nudge_due = 0.0
 
     def nudge(self, callback: Callable[[], None]) -> None:
         # Under `%gui`, the toolkit's loop has the thread until a shell message arrives.
         if self._kernel.eventloop is None:
             return
-        if self._nudged:
-            if not self._client.shell_channel.msg_ready():
-                return
-            self._client.shell_channel.get_msg()
-        self._client.comm_info(target_name="jupyter_mcp")
-        self._nudged = True
+        # Under Qt, ipykernel 7 can hold its reply until the next message, so wait only briefly.
+        replies = self._client.shell_channel
+        if (replies.msg_ready() and replies.get_msg()) or time.monotonic() >= self._nudge_due:
+            self._client.comm_info(target_name="jupyter_mcp")
+            self._nudge_due = time.monotonic() + _NUDGE_SECONDS
 
     @cached_property
     def _client(self) -> Any:
