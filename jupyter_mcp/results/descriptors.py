@@ -35,7 +35,8 @@ class Diversion:
 
     def end(self) -> str:
         """Put the descriptors back, and give the start of what was written."""
-        assert sys.platform != "win32"
+        if sys.platform == "win32":
+            raise NotImplementedError  # see `are_watched`
         self._flush()
         for descriptor, saved in self._saved.items():
             os.dup2(saved, descriptor)
