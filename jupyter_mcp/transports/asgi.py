@@ -43,7 +43,7 @@ class Application:
             return await Reply(wire, "").finish(404, missing)
         headers: dict[str, str] = {}
         for raw_name, raw_value in scope["headers"]:
-            name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
+            name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1").strip()
             headers[name] = f"{headers[name]},{value}" if name in headers else value
         address = scope["client"][0] if scope.get("client") else None
         if self.options.public_url and address and is_loopback(address):  # the proxy in front

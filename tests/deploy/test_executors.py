@@ -203,11 +203,10 @@ def test_a_time_limit_counts_from_the_start(pooled):
     pooled.mark("dawdle-go.flag")
 
 
-def test_what_a_pools_worker_prints_goes_to_the_host(pooled):
-    if pooled.kind == "dask":
-        pytest.skip("a Dask worker's output is in its own log")
+def test_what_a_worker_prints_goes_to_the_host_from_a_pool_and_not_from_dask(pooled):
     pooled.kernel.run("@tool(executor=pool)\ndef chat(): print('working'); return 1")
-    assert "working" in pooled.host.call("chat")["content"][1]["text"]
+    texts = [block["text"] for block in pooled.host.call("chat")["content"]]
+    assert texts == (["1"] if pooled.kind == "dask" else ["1", "working"])
 
 
 def test_a_call_whose_worker_dies_is_not_run_again(pooled):
