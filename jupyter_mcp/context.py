@@ -207,7 +207,8 @@ class Context:
         if not self.exchange:
             raise Declined("There is no host to ask: the function was called from a cell.")
         if missing := sorted({ABILITIES[method] for method in methods} - {*self.abilities}):
-            declined = Declined(f"This needs {' and '.join(missing)}, which the host lacks.")
+            needs = f"This needs {' and '.join(missing)}"
+            declined = Declined(f"{needs}, which the host lacks, or has no session for.")
             declined.details = {"requiredCapabilities": {name: {} for name in missing}}
             raise declined
         return self.exchange.ask_host(requests, timeout)

@@ -2,11 +2,12 @@
 
 import ast
 import re
-import shlex
 from collections.abc import Iterator
 from functools import cache
 
+from jupyter_mcp.errors import UsageError
 from jupyter_mcp.headless.program import Program
+from jupyter_mcp.quoting import split
 
 _MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?[%!](.*(?:(?<=\\)\n.*)*)", re.MULTILINE)
 
@@ -26,7 +27,7 @@ def written_instructions(program: Program) -> str | None:
 def _serve_calls(code: str) -> Iterator[ast.Call]:
     try:
         statements = ast.parse(_MAGIC.sub(_as_python, code)).body
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, UsageError):
         return
     for statement in statements:
         match getattr(statement, "value", None):
@@ -38,11 +39,9 @@ def _as_python(magic: re.Match[str]) -> str:
     indent, line = magic[1], magic[2].replace("\\\n", " ")
     if line.split()[:2] != ["mcp", "serve"]:
         return f"{indent}pass"
-    lexer = shlex.shlex(line, posix=True)
-    lexer.whitespace_split, lexer.escape = True, ""  # to a magic, a backslash is only a backslash
-    text = None
-    for word in lexer:
+    words, text = iter(split(line)), None
+    for word in words:
         flag, equals, value = word.partition("=")
         if flag == "--instructions":
-            text = value if equals else lexer.get_token()
+            text = value if equals else next(words, None)
     return f"{indent}serve(instructions={text!r})"

@@ -13,7 +13,8 @@ from jupyter_mcp.client.waiting import wait
 from jupyter_mcp.connecting import SELF, TIMEOUT, connect, connect_from
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.magics.calling_completion import complete
-from jupyter_mcp.magics.parsing import Parser, split
+from jupyter_mcp.magics.parsing import Parser
+from jupyter_mcp.quoting import split
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell

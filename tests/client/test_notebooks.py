@@ -13,7 +13,7 @@ import pandas as pd
 from jupyter_mcp import Context, connect, tool
 
 calls = []
-sales = pd.DataFrame({"n": range(2500), "day": pd.Timestamp("2024-01-02")})
+sales = pd.DataFrame({"n": range(2500), "day": pd.to_datetime(["2024-01-02"] * 2500)})
 
 def count(word: str) -> list:
     calls.append(word)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.magics import WORDS
-from jupyter_mcp.magics.parsing import split
+from jupyter_mcp.quoting import split
 from support.docs import examples
 from support.hosts import error_of
 from support.programs import ROOT
