@@ -15,7 +15,7 @@ from jupyter_mcp.results.markup import terminal_text
 from jupyter_mcp.results.paging import Room, table_page
 from jupyter_mcp.results.parts import Part, content_of, new_pictures
 from jupyter_mcp.results.progress import Progress, Report
-from jupyter_mcp.results.rich import WIDGET, from_bundle
+from jupyter_mcp.results.rich import SCRIPT_ONLY, WIDGET, from_bundle
 from jupyter_mcp.results.routes import OBJECT, Routes
 from jupyter_mcp.results.tables import Table
 
@@ -164,7 +164,8 @@ class Capture:
         else:
             form = None if WIDGET in bundle else from_bundle(bundle)
             parts = [_settled(form)] if form else []
-        self.displays[display_id or object()] = parts
+        if parts != [SCRIPT_ONLY]:  # chart libraries display their loaders
+            self.displays[display_id or object()] = parts
 
     def parts(self, with_text: bool) -> list[Part]:
         """The printed text, the displays and the figures; or only the pictures among them."""

@@ -12,6 +12,7 @@ from jupyter_mcp.results.images import Picture
 from jupyter_mcp.results.libraries import library_of
 from jupyter_mcp.results.markup import html_text, terminal_text
 
+SCRIPT_ONLY = "Content that only a browser can show."
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 _METHODS = {
@@ -82,7 +83,7 @@ def _words(bundle: Mapping[str, Any]) -> str | None:
         labels = html_text(bundle["image/svg+xml"]) or "none"
         return f"An SVG drawing, which hosts cannot show. Its labels:\n{labels}"
     if "text/html" in bundle or "application/javascript" in bundle:
-        return html_text(bundle.get("text/html", "")) or "Content that only a browser can show."
+        return html_text(bundle.get("text/html", "")) or SCRIPT_ONLY
     return plain or None
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from jupyter_mcp.cells.servers import call_cell
 from jupyter_mcp.client.arguments import parse_body
-from jupyter_mcp.magics.parsing import split
+from jupyter_mcp.quoting import split
 
 NAMES = st.text(min_size=1).filter(lambda name: name.splitlines() == [name])
 
