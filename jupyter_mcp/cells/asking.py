@@ -1,11 +1,12 @@
 """Requests from a tool's thread to the Jupyter Server that started this kernel."""
 
 import asyncio
-from concurrent.futures import wait
+from concurrent.futures import CancelledError
 from typing import Any
 
 from jupyter_mcp.context import Context
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.kernel.call import Call
 from jupyter_mcp.kernel.server import Server
 from jupyter_mcp.link.peer import LinkClosed, Peer, Refusal
 from jupyter_mcp.link.wire import Message
@@ -19,11 +20,14 @@ def jupyter_peer(server: Server) -> Peer | None:
 def ask(peer: Peer, method: str, params: Message, ctx: Context) -> Any:
     """Wait for the answer, or until the call of `ctx` is cancelled, which withdraws the request."""
     answer = asyncio.run_coroutine_threadsafe(relay(peer, method, params), peer.loop)
-    while not wait([answer], timeout=0.1).done:
-        if ctx.cancelled and answer.cancel():
-            raise ToolError("The call was cancelled.", "CANCELLED")
+    if isinstance(call := ctx.exchange, Call):
+        call.on_stop = answer.cancel
+    if ctx.cancelled:
+        answer.cancel()
     try:
         return answer.result()
+    except CancelledError:
+        raise ToolError("The call was cancelled.", "CANCELLED") from None
     except Refusal as refusal:
         raise ToolError(refusal.message, (refusal.data or {}).get("code", "TOOL_ERROR")) from None
     except LinkClosed:

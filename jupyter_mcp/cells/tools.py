@@ -116,11 +116,12 @@ class CellTools:
         cell = self._as_read(cell_id, version, ctx)
         source = _lines(source)
         if old:
-            if (count := cell["source"].count(old := _lines(old))) != 1:
+            before, old = _lines(cell["source"]), _lines(old)
+            if (count := before.count(old)) != 1:
                 advice = "Give more of the text around it." if count else "Copy it exactly."
                 message = f"old must stand once in cell {cell_id}, not {count} times. {advice}"
                 raise ToolError(message, "INVALID_ARGUMENTS")
-            source = cell["source"].replace(old, source)
+            source = before.replace(old, source)
         elif old == "":
             message = "old is empty. Leave it out to replace the whole source."
             raise ToolError(message, "INVALID_ARGUMENTS")

@@ -160,6 +160,9 @@ class Notebooks:
 
     async def _interrupt(self, link: Link, _: Message) -> None:
         await ensure_async(self._kernels.interrupt_kernel(link.catalog.kernel_id))
+        for tab in self.tabs:
+            if tab.kernel_id == link.catalog.kernel_id:
+                tab.notify("tab/interrupted", {})
 
     async def _approve(self, link: Link, params: Message) -> bool | None:
         if not (tab := self._tab(link)):

@@ -7,6 +7,7 @@
 import type { YCodeCell, YNotebook } from '@jupyter/ydoc';
 import { Cell, CodeCell, ICellModel, isCodeCellModel, MarkdownCell } from '@jupyterlab/cells';
 import { NotebookPanel } from '@jupyterlab/notebook';
+import { Widget } from '@lumino/widgets';
 
 import { Refusal } from './channel';
 import { Edit } from './protocol';
@@ -15,6 +16,8 @@ const NEEDS: Partial<Record<Edit['action'], string[]>> = {
   write: ['editable'],
   delete: ['editable', 'deletable'],
 };
+
+const flashes = new WeakMap<Cell, number>();
 
 interface Selection {
   ids: string[] | null;
@@ -75,25 +78,43 @@ export function editCell(panel: NotebookPanel, edit: Edit): void {
     }
   }
 
+  if (shared.executionState === 'running') {
+    checkNoPrompt(panel);
+  }
+
   if (edit.action === 'clear') {
-    step(shared, () => shared.setOutputs([]));
-  } else if (edit.action === 'write' && edit.cell_type === cell_type) {
+    step(shared, () => {
+      shared.setOutputs([]);
+      shared.execution_count = null;
+    });
+  } else if (edit.action === 'write' && edit.cell_type === cell_type && !source.includes('\r\n')) {
+    // An editor counts CRLF as one character, so it would show the change in another place.
     step(shared, () => shared.updateSource(...difference(source, edit.source)));
   } else if (cell.editor?.hasFocus() && document.hasFocus()) {
-    // The rest take the cell's editor away.
+    // The rest take the cell's editor away, and its way to the outputs that are still to come.
     throw new Refusal('BUSY', `The user is typing in cell ${edit.id}. Try again later.`);
+  } else if (edit.action === 'delete') {
+    const only = cells.length === 1;
+    return step(notebook, () => {
+      notebook.deleteCell(index);
+      if (only) {
+        // The notebook would add one itself, again after each Undo, which could never get past it.
+        notebook.insertCell(0, { cell_type: 'code', metadata: { trusted: true } });
+      }
+    });
+  } else if (shared.executionState === 'running' && isBusy(panel)) {
+    throw new Refusal('BUSY', `Cell ${edit.id} is running. Try again when it has ended.`);
   } else if (edit.action === 'write') {
     const { id, cell_type, source } = edit;
+    const kept = cell_type === cell.model.type ? shared.toJSON() : {};
     const metadata = shared.getMetadata();
-    step(notebook, () => {
+    remake(panel, cell, () => {
       notebook.deleteCell(index);
-      notebook.insertCell(index, { id, cell_type, source, metadata });
+      notebook.insertCell(index, { ...kept, id, cell_type, source, metadata });
     });
   } else if (edit.action === 'move') {
     const to = place(edit.before);
-    step(notebook, () => notebook.moveCell(index, to > index ? to - 1 : to));
-  } else {
-    return step(notebook, () => notebook.deleteCell(index));
+    remake(panel, cell, () => notebook.moveCell(index, to > index ? to - 1 : to));
   }
   flash(find(panel, edit.id));
 }
@@ -109,19 +130,62 @@ export async function runCells(
   for (const id of ids) {
     cancelled.throwIfAborted();
     const cell = find(panel, id);
-    ran.push(id);
     if (cell instanceof MarkdownCell && !cell.editor?.hasFocus()) {
       cell.rendered = true;
-    } else if (cell instanceof CodeCell) {
-      const reply = await CodeCell.execute(cell, panel.sessionContext);
-      if (reply?.content.status === 'error') {
-        break;
-      } else if (reply && reply.content.status !== 'ok') {
-        throw new Refusal('CANCELLED', `Cell ${id} did not run: a cell queued before it failed.`);
-      }
+    }
+    const succeeded = !(cell instanceof CodeCell) || (await execute(panel, cell));
+    ran.push(...readCells(panel, { ids: [id], outputs: true }));
+    if (!succeeded) {
+      break;
     }
   }
-  return readCells(panel, { ids: ran, outputs: true });
+  return ran;
+}
+
+async function execute(panel: NotebookPanel, cell: CodeCell): Promise<boolean> {
+  checkNoPrompt(panel);
+  const { id } = cell.model;
+  // The prompt of `input()` takes the focus, and with it the rest of what the user is typing.
+  const prompted = (_: unknown, { node }: Widget) => {
+    node.querySelector('input')!.focus = () => undefined;
+  };
+  cell.outputArea.inputRequested.connect(prompted);
+  const reply = await CodeCell.execute(cell, panel.sessionContext)
+    .catch(() => {
+      const causes = 'it was run again, moved or deleted, or the kernel restarted';
+      throw new Refusal('CANCELLED', `Cell ${id} may have run, but its result is lost: ${causes}.`);
+    })
+    .finally(() => cell.isDisposed || cell.outputArea.inputRequested.disconnect(prompted));
+  const status = reply?.content.status ?? 'ok'; // an empty cell gets no reply
+  if (status !== 'ok' && status !== 'error') {
+    throw new Refusal('CANCELLED', `Cell ${id} did not run: a cell queued before it failed.`);
+  }
+  return status === 'ok';
+}
+
+/** With its prompt taken away, a cell would wait for ever, and what was typed there be lost. */
+function checkNoPrompt(panel: NotebookPanel): void {
+  if (panel.sessionContext.pendingInput) {
+    throw new Refusal('BUSY', 'A cell is waiting for input from the user. Try again later.');
+  }
+}
+
+function isBusy(panel: NotebookPanel): boolean {
+  return panel.sessionContext.session?.kernel?.status === 'busy';
+}
+
+/** A step that makes `cell` anew. If it was selected it stays so, or keys would act on another. */
+function remake(panel: NotebookPanel, cell: Cell, change: () => void): void {
+  const { id } = cell.model;
+  const active = panel.content.activeCell === cell;
+  const focused = cell.node.contains(document.activeElement);
+  step(panel.context.model.sharedModel as YNotebook, change);
+  if (active) {
+    panel.content.activeCellIndex = panel.content.widgets.indexOf(find(panel, id));
+  }
+  if (focused) {
+    panel.content.activate();
+  }
 }
 
 function find(panel: NotebookPanel, id: string): Cell {
@@ -155,7 +219,9 @@ function difference(before: string, after: string): [start: number, end: number,
   return [offset(head), offset(old.length - tail), now.slice(head, now.length - tail).join('')];
 }
 
-/** Draw the eye to a change. Opacity costs the page no layout and no painting. */
+/** Draw the eye to a change, once they pause: an animation would slow the edits that follow. */
 function flash(cell: Cell): void {
-  cell.node.animate({ opacity: [0.2, 1] }, 500);
+  window.clearTimeout(flashes.get(cell));
+  const animate = () => cell.node.animate({ opacity: [0.2, 1] }, 500);
+  flashes.set(cell, window.setTimeout(animate, 100));
 }

@@ -106,6 +106,8 @@ export class Tab {
       'cells/edit': params => editCell(this.panel, params),
       'cells/run': (params, cancelled) => runCells(this.panel, params, cancelled),
       'tab/approve': approve,
+      // After an interrupted `input()`, the tab would wait for the answer and run no more cells.
+      'tab/interrupted': () => this.panel.sessionContext.session?.kernel?.removeInputGuard(),
       'tab/serving': ({ endpoint }: { endpoint: string | null }) => void this.watch(endpoint),
     };
   }

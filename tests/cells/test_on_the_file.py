@@ -10,7 +10,7 @@ import nbformat
 import pytest
 from PIL import Image
 
-from support.cells import change, open_socket, saved_cells, succeed, versions, write_notebook
+from support.cells import HELD, change, open_socket, saved_cells, succeed, versions, write_notebook
 from support.docs import examples
 from support.hosts import HttpHost, RpcError, StdioHost, error_of, text_of
 from support.servers import JupyterServer
@@ -215,15 +215,29 @@ def test_a_failing_cell_stops_the_rest(kernel, host, path):
 
 def test_a_host_can_read_while_a_cell_runs_and_interrupt_it(jupyter, kernel, host, path):
     assert succeed(host, "interrupt_cell") == "No cell is running."
-    write_notebook(
-        path, a="import pathlib, time\npathlib.Path('began').touch()\nwhile True: time.sleep(0.01)"
-    )
+    write_notebook(path, a=HELD)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(succeed, host, "run_cells", cell_ids=["a"])
         wait_for((jupyter.home / "began").exists)
         assert list(versions(host)) == ["a"]
         succeed(host, "interrupt_cell")
         assert "KeyboardInterrupt" in running.result()
+    (jupyter.home / "began").unlink()
+
+
+def test_a_cancel_stops_the_later_cells_and_the_one_begun_keeps_its_output(
+    jupyter, kernel, host, path
+):
+    write_notebook(path, a=HELD, b="reached = True", c="1")
+    with StdioHost(jupyter.home) as stdio:
+        call = stdio.begin("run_cells", cell_ids=["a", "b"])
+        wait_for((jupyter.home / "began").exists)
+        stdio.cancel(call)
+        versions(stdio)  # takes the same way, so the cancel has arrived
+        (jupyter.home / "gate").touch()
+    wait_for(lambda: "--- output\nended" in succeed(host, "read_notebook", cell_ids=["a"]))
+    succeed(host, "run_cells", cell_ids=["c"])
+    assert not kernel.value("'reached' in globals()")
 
 
 def test_a_cell_that_prints_without_bound_is_cut(host, path):
@@ -291,3 +305,17 @@ def test_edits_follow_a_renamed_notebook(jupyter, kernel, host):
         assert not (jupyter.home / "analysis.ipynb").exists()
     finally:
         jupyter.api.patch(session, json={"path": "analysis.ipynb"})
+
+
+def test_a_kernel_that_dies_in_a_run_is_reported_and_the_earlier_outputs_stay(jupyter):
+    cells = {"a": "6 * 7", "b": "import os; os._exit(1)", "c": "1"}
+    path = write_notebook(jupyter.home / "doomed.ipynb", **cells)
+    doomed = jupyter.open("doomed.ipynb")
+    doomed.run(SERVE)
+    try:
+        with HttpHost(f"{jupyter.url}mcp/doomed", jupyter.token) as host:
+            wait_for(lambda: "run_cells" in host.tools())
+            assert error_of(host.call("run_cells", cell_ids=[*cells]))["code"] == "KERNEL_DIED"
+    finally:
+        jupyter.api.delete(f"api/sessions/{doomed.session_id}")
+    assert [len(cell.outputs) for cell in saved_cells(path).values()] == [1, 0, 0]

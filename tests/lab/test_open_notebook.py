@@ -1,11 +1,13 @@
 """A host works on a notebook that is open in a browser. The package comes from its wheel."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from playwright.sync_api import expect
 
 from support.browser import Tab, start_app
-from support.cells import change, saved_cells, succeed, versions, write_notebook
-from support.hosts import HttpHost, error_of
+from support.cells import HELD, change, saved_cells, succeed, versions, write_notebook
+from support.hosts import HttpHost, StdioHost, error_of
 from support.waiting import wait_for
 from support.wheel import wheel_python
 
@@ -94,6 +96,7 @@ def test_a_cell_runs_in_the_tab_and_cleared_outputs_can_be_had_back(tab, host):
     expect(output).to_have_text("2")
     change(host, "clear_cell", "b")
     expect(output).to_have_count(0)
+    assert "code[]" in succeed(host, "read_notebook", cell_ids=["b"])
     tab.editor(1).click()
     tab.page.keyboard.press("ControlOrMeta+z")
     expect(output).to_have_text("2")
@@ -132,6 +135,84 @@ def test_what_the_user_types_is_never_lost(tab, host):
         work()
         tab.page.keyboard.type("0")
     assert dict(tab.sources)["b"] == "(x) + 1" + "0" * 8
+
+
+def test_a_prompt_neither_takes_the_users_keys_nor_blocks_their_cells_once_interrupted(tab, host):
+    tab.fill(a="input()", b="1")
+    tab.editor(1).click()
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(succeed, host, "run_cells", cell_ids=["a"])
+        try:
+            expect(tab.page.locator(".jp-Stdin-input")).to_be_visible()
+            tab.page.keyboard.type("23")
+        finally:
+            succeed(host, "interrupt_cell")
+        assert "KeyboardInterrupt" in running.result()
+    tab.page.keyboard.press("ControlOrMeta+Enter")
+    expect(tab.cell(1).locator(".jp-OutputArea-output")).to_have_text("123")
+
+
+def test_a_prompt_that_the_user_is_answering_stays(tab, host):
+    tab.fill(a="input()")
+    tab.page.evaluate("void jupyterapp.commands.execute('notebook:run-cell')")
+    tab.page.locator(".jp-Stdin-input").fill("half")
+    seen = {"cell_id": "a", "version": versions(host)["a"]}
+    assert error_of(host.call("clear_cell", **seen))["code"] == "BUSY"
+    assert error_of(host.call("delete_cell", **seen))["code"] == "BUSY"
+    assert error_of(host.call("run_cells", cell_ids=["a"]))["code"] == "BUSY"
+    tab.page.keyboard.press("Enter")
+    expect(tab.cell(0).locator(".jp-OutputArea-executeResult")).to_contain_text("'half'")
+
+
+def test_a_cell_with_windows_line_ends_shows_what_it_holds_after_a_patch(tab, host):
+    tab.fill(a="a = 1\r\nb = 2\r\nc = 3\r\nc")
+    succeed(host, "run_cells", cell_ids=["a"])
+    change(host, "edit_cell", "a", old="2\r\nc", source="22\nc")
+    assert tab.sources == [("a", "a = 1\nb = 22\nc = 3\nc")]
+    expect(tab.editor(0).locator(".cm-line")).to_have_text(["a = 1", "b = 22", "c = 3", "c"])
+    expect(tab.cell(0).locator(".jp-OutputArea-output")).to_have_text("3")
+
+
+def test_deleting_the_only_cell_can_be_undone(tab, host):
+    tab.fill(a="not saved")
+    change(host, "delete_cell", "a")
+    expect(tab.editor(0)).to_have_text("")
+    tab.command("notebook:undo-cell-action")
+    assert tab.sources == [("a", "not saved")]
+
+
+def test_the_selected_cell_stays_selected_when_it_is_moved(tab, host):
+    tab.editor(1).click()
+    tab.page.keyboard.press("Escape")
+    expect(tab.cell(1)).to_be_focused()
+    change(host, "move_cell", "b")
+    expect(tab.cell(2)).to_be_focused()
+    assert tab.page.evaluate("notebook.content.activeCell.model.id") == "b"
+
+
+def test_a_running_cell_cannot_be_moved_and_a_cancel_stops_the_cells_after_it(jupyter, tab, host):
+    tab.fill(a=HELD, b="print('reached')", c="'later'")
+    with StdioHost(jupyter.home) as stdio:
+        call = stdio.begin("run_cells", cell_ids=["a", "b"])
+        wait_for((jupyter.home / "began").exists)
+        tab.page.wait_for_function("notebook.sessionContext.kernelDisplayStatus == 'busy'")
+        stdio.cancel(call)
+        moved = stdio.call("move_cell", cell_id="a", version=versions(stdio)["a"])
+        (jupyter.home / "gate").touch()
+    assert error_of(moved)["code"] == "BUSY"
+    expect(tab.cell(0).locator(".jp-OutputArea-output")).to_have_text("ended")
+    succeed(host, "run_cells", cell_ids=["c"])
+    assert "--- output" not in succeed(host, "read_notebook", cell_ids=["b"])
+
+
+def test_a_run_gives_the_outputs_of_a_cell_that_was_deleted_before_the_end(jupyter, tab, host):
+    tab.fill(a="6 * 7", b=HELD)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(succeed, host, "run_cells", cell_ids=["a", "b"])
+        wait_for((jupyter.home / "began").exists)
+        tab.page.evaluate("notebook.model.sharedModel.deleteCell(0)")
+        (jupyter.home / "gate").touch()
+        assert "--- output\n42" in running.result()
 
 
 def test_with_two_tabs_an_edit_is_made_and_a_cell_is_run_once(browser, jupyter, tab, host):

@@ -7,6 +7,13 @@ import websocket
 
 from support.hosts import text_of
 
+# A cell that goes on from making the file `began` until the test makes the file `gate`.
+HELD = """import pathlib, time
+pathlib.Path("began").touch()
+while not pathlib.Path("gate").exists(): time.sleep(0.01)
+pathlib.Path("began").unlink(), pathlib.Path("gate").unlink()
+print("ended")"""
+
 
 def write_notebook(path, **sources):
     """A notebook of code cells, each with its keyword as id. A dict is a cell as it stands."""
