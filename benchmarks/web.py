@@ -38,14 +38,14 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
                 login.caller("add", "5", a=2, b=3), lambda: _execute(cells, "add(2, 3)")
             )
             yield Row("Jupyter Server: a small call, Jupyter's token", ours, _EXECUTE, theirs, 0.25)
-            yield from _sessions(wires[1], wires[2], cells.value("os.getpid()"))
+            yield from _sessions(places[1:], cells.value("os.getpid()"))
             yield _guards(stack, cells, url, home)
 
 
 def _rows(
     name: str, calls: list[Callable[[], bytes]], cells: Cells, code: str, *targets: float | None
 ) -> Iterator[Row]:
-    jupyter, port, stock, execute = medians(*calls, lambda: _execute(cells, code), runs=2000)
+    jupyter, port, stock, execute = medians(*calls, lambda: _execute(cells, code), runs=1000, rounds=20)
     yield Row(f"Jupyter Server: {name}", jupyter, _EXECUTE, execute, targets[0])
     yield Row(f"--port: {name}", port, _STOCK, stock, targets[1])
 
@@ -62,14 +62,16 @@ def _execute(cells: Cells, code: str) -> None:
             return
 
 
-def _sessions(ours: Http, theirs: Http, pid: int) -> Iterator[Row]:
+def _sessions(places: list[tuple[str, str | None]], pid: int) -> Iterator[Row]:
     def session(wire: Http) -> Callable[[], None]:
         listing, call = wire.prepare("tools/list", {}), wire.caller("add", "5", a=2, b=3)
         return lambda: (wire.handshake(), listing(), call())
 
-    medians(session(ours), runs=2000)  # past the cap on sessions
-    before = resident_megabytes(pid)
-    times = medians(session(ours), session(theirs), runs=10_000)
+    with Http(*places[0]) as ours:
+        medians(session(ours), runs=2000)  # past the cap on sessions
+        before = resident_megabytes(pid)
+        with Http(*places[1]) as theirs:
+            times = medians(session(ours), session(theirs), runs=10_000, rounds=100)
     yield Row("--port: each of 10,000 short sessions", times[0], _STOCK, times[1], 0.5)
     after = resident_megabytes(pid)
     yield Row("--port: memory after those sessions", after, "before them", before, 1.05, "MB")
