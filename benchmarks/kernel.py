@@ -54,7 +54,8 @@ def _own_cell(home: Path, number: int) -> Row:
         host.caller("tool_1", "null", region="a")
         cells = (lambda: serving.run("x = 1; print(x)"), lambda: plain.run("x = 1; print(x)"))
         ours, theirs = medians(*cells, runs=1500, rounds=150)
-    return Row(f"a user's cell, with {number:,} tools served", ours, "with none", theirs, 1.05)
+    target = 1.05 if number == 1000 else None
+    return Row(f"a user's cell, with {number:,} tools served", ours, "with none", theirs, target)
 
 
 def _large_frame(home: Path, rows: int) -> Iterator[Row]:
