@@ -45,7 +45,9 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
 def _rows(
     name: str, calls: list[Callable[[], bytes]], cells: Cells, code: str, *targets: float | None
 ) -> Iterator[Row]:
-    jupyter, port, stock, execute = medians(*calls, lambda: _execute(cells, code), runs=1000, rounds=20)
+    jupyter, port, stock, execute = medians(
+        *calls, lambda: _execute(cells, code), runs=1000, rounds=20
+    )
     yield Row(f"Jupyter Server: {name}", jupyter, _EXECUTE, execute, targets[0])
     yield Row(f"--port: {name}", port, _STOCK, stock, targets[1])
 
