@@ -58,8 +58,9 @@ class Record:
         self.host = host
         self.received = time.time()
         self.redactor = redactor
-        self._arguments = encode(arguments)
-        if len(self._arguments) > _KEPT:
+        is_long = any(type(v) in (str, list, dict) and len(v) > _KEPT for v in arguments.values())
+        self._arguments = b"" if is_long else encode(arguments)
+        if is_long or len(self._arguments) > _KEPT:
             self._arguments = encode(_abridged(arguments, [_KEPT]))
 
     def keep(self, result: str, output: str, traceback: str) -> None:

@@ -24,6 +24,7 @@ from jupyter_mcp.version import __version__
 
 _NONCE = 32  # bytes, and the size of a SHA-256 proof too
 _HANDSHAKE_SECONDS = 30
+_LARGEST_RESULT = 1 << 20  # bytes; buffers of this size let one pass without a wait
 _ours: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
@@ -47,8 +48,9 @@ class _SocketPeer(Peer, asyncio.BufferedProtocol):
     def __init__(self, sock: socket.socket, attach: Attach) -> None:
         super().__init__()
         self._socket = sock
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _LARGEST_RESULT)
         self._attach = attach
-        self._chunk = bytearray(1 << 18)
+        self._chunk = bytearray(_LARGEST_RESULT)
         self._partial: list[bytearray] = []
         self._lock = threading.Lock()
         self._backlog = 0  # writes that the loop has yet to finish
@@ -65,14 +67,14 @@ class _SocketPeer(Peer, asyncio.BufferedProtocol):
         return self._chunk
 
     def buffer_updated(self, nbytes: int) -> None:
-        *lines, rest = self._chunk[:nbytes].split(b"\n")
-        if lines and self._partial:
-            lines[0] = bytearray().join([*self._partial, lines[0]])
-            self._partial.clear()
-        if rest:
-            self._partial.append(rest)
-        for line in lines:
+        chunk, start = self._chunk, 0
+        while (end := chunk.find(b"\n", start, nbytes)) >= 0:  # `split` is ten times slower
+            line, start = chunk[start:end], end + 1
+            if self._partial:
+                line, self._partial = bytearray().join([*self._partial, line]), []
             self._deliver(from_json(line))
+        if start < nbytes:
+            self._partial.append(chunk[start:nbytes])
 
     def send(self, message: Message) -> None:
         # Writing from the caller's thread saves a hop on every reply. What the socket does not

@@ -62,8 +62,8 @@ class Renderer:
         """
         output = captured.parts(show_output) if captured else []
         strict = output_schema is not None
-        if type(value) is str and not output and not strict and _is_simple(value, limit):
-            return {"content": [text_block(value)]}
+        if not output and not strict and (text := _simple_text(value, limit)):
+            return {"content": [text_block(text)]}
 
         content, members = _content(value, quote_big=strict)
         own = [] if value is None and output and not strict else content.parts
@@ -111,8 +111,12 @@ class Renderer:
         return {"content": page_blocks(page) or [text_block("")], "_meta": cut.to_meta()}
 
 
-def _is_simple(text: str, limit: int) -> bool:
-    return 0 < len(text) <= min(limit, _ALWAYS_FITS) and text.isascii()
+def _simple_text(value: Any, limit: int) -> str:
+    """The whole text of the commonest results, which need no layout; else nothing."""
+    if type(value) in (int, float, bool) and abs(value) < 2**53:  # which NaN is not
+        return dumps(value)
+    is_short = type(value) is str and len(value) <= min(limit, _ALWAYS_FITS)
+    return value if is_short and value.isascii() else ""
 
 
 def _content(value: Any, quote_big: bool) -> tuple[Content, Result]:

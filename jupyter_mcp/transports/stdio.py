@@ -8,6 +8,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
 from jupyter_mcp.gateway.core import Gateway
@@ -162,6 +163,11 @@ class _Output:
         self.flushed.set()
         if sys.platform != "win32" and _can_poll(descriptor):
             os.set_blocking(descriptor, False)
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):  # not a pipe. In one, a large result then needs no wait.
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, 1 << 20)
 
     def send(self, message: Any) -> None:
         self._backlog += encode(message)
