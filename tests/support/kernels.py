@@ -11,6 +11,8 @@ from jupyter_client import KernelManager
 
 from support.homes import environment
 
+VALUE = "text/x-python-repr"
+
 
 @dataclass
 class Cell:
@@ -90,8 +92,13 @@ class Cells:
         return cell
 
     def value(self, expression):
-        """The value of an expression whose repr is a literal."""
-        return ast.literal_eval(self.run(f"print(repr(({expression})))").text)
+        """The value of an expression whose repr is a literal.
+
+        It comes apart from whatever else the cell shows, such as the bar of a call that was slow.
+        """
+        code = f"get_ipython().display_pub.publish({{{VALUE!r}: repr(({expression}))}})"
+        (text,) = (bundle[VALUE] for bundle in self.run(code).bundles if VALUE in bundle)
+        return ast.literal_eval(text)
 
 
 class Kernel(Cells):
