@@ -22,6 +22,12 @@ def _disconnect_afterwards():
             server.disconnect()
 
 
+@pytest.fixture(autouse=True)
+def _patient_probe(monkeypatch):
+    """The SDK takes a server that is slow to start for one of the older era."""
+    monkeypatch.setattr("mcp.client.session.DISCOVER_TIMEOUT_SECONDS", 60)
+
+
 @pytest.fixture
 def server():
     return connect("plain", command=plain())

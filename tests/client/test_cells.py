@@ -28,6 +28,7 @@ def folder(tmp_path_factory):
 def kernel(folder):
     kernel = Kernel(folder, env={"FOR_THE_SERVER": "s3cr3t-v4lue"})
     kernel.run(f"from jupyter_mcp import connect\n{CONNECT}\nplain = connect('plain')")
+    kernel.run("from jupyter_mcp.client import waiting; waiting._GLANCE = 60")  # Tab's patience
     yield kernel
     kernel.close()
 
@@ -200,9 +201,9 @@ def test_an_interrupt_cancels_at_the_server_and_the_connection_lives(kernel):
     kernel.interrupt()
     cell = kernel.finish(request)
     assert cell.outputs[-1]["traceback"] == ["KeyboardInterrupt: cancelled."]
-    after = kernel.value("plain.call('state').data")
-    assert after["pid"] == before["pid"]
-    assert "notifications/cancelled" in after["seen"][len(before["seen"]) :]
+    since = f"plain.call('state').data['seen'][{len(before['seen'])}:]"
+    wait_for(lambda: "notifications/cancelled" in kernel.value(since))
+    assert kernel.value("plain.call('state').data['pid']") == before["pid"]
 
 
 def test_an_interrupted_map_gives_its_finished_rows(kernel):
@@ -292,7 +293,7 @@ def test_a_restart_leaves_no_process(start_kernel, now):
         except psutil.NoSuchProcess:
             return False
 
-    wait_for(lambda: not any(map(is_alive, processes)), 30)
+    wait_for(lambda: not any(map(is_alive, processes)))
 
 
 def test_the_examples_in_the_docs_run(kernel, folder):

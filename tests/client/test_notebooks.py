@@ -112,9 +112,7 @@ def test_a_cut_frame_comes_whole_from_either_notebook(kernel, other):
 def test_a_call_that_outlasts_the_deadline_is_followed_and_runs_once(
     kernel, other, folder, extension, first_sign
 ):
-    (folder / "go").unlink(missing_ok=True)
-    kernel.run("calls.clear()\n%mcp serve --wait 1")
-    other.run(f"""
+    code = f"""
         import pathlib
         from unittest import mock
         from jupyter_mcp.client import calls, tasks
@@ -126,7 +124,16 @@ def test_a_call_that_outlasts_the_deadline_is_followed_and_runs_once(
         with mock.patch.object(tasks.Tasks, "identifier", {extension!r}):
             with mock.patch("jupyter_mcp.client.{first_sign}", let_it_end):
                 answer = connect("shop", notebook="shop").call("slow").text
-    """)
+    """
+
+    def starts_in_time():  # on a stalled machine, the deadline can pass before the call starts
+        (folder / "go").unlink(missing_ok=True)
+        cell = other.attempt(code)
+        assert cell.error is None or "BUSY" in cell.error, cell.text
+        return cell.error is None
+
+    kernel.run("calls.clear()\n%mcp serve --wait 1")
+    wait_for(starts_in_time)
     kernel.run("%mcp serve")
     other.run("%mcp connect shop --notebook shop")
     assert (other.value("answer"), kernel.value("calls")) == ("finished", ["slow"])

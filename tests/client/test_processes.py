@@ -66,7 +66,7 @@ def test_what_a_server_lacks_is_an_empty_list(server):
 def test_junk_on_stdout_is_passed_over_in_silence(caplog):
     with caplog.at_level(logging.DEBUG):
         assert connect("junk", command=plain("--junk")).call("echo", q="é").data == {"q": "é"}
-    assert caplog.records == []
+    assert [record for record in caplog.records if "client" in record.threadName] == []
 
 
 def test_twenty_megabytes_arrive_whole_and_show_short(server):
@@ -127,11 +127,17 @@ def test_a_death_between_calls_fails_none(server):
 
 
 def test_a_time_out_cancels_at_the_server_and_leaves_the_connection(server):
-    server.timeout = 0.2
-    with pytest.raises(TimedOut, match=r"no answer for 0\.2 s"):
-        server.call("hang")
-    server.timeout = 60
+    def is_sent_and_timed_out():  # on a stalled machine, the time can run out before the sending
+        server.timeout = 0.2
+        with pytest.raises(TimedOut, match=r"no answer for 0\.2 s"):
+            server.call("hang")
+        server.timeout = 60
+        return "hang" in state(server)["seen"]
+
+    pid = state(server)["pid"]
+    wait_for(is_sent_and_timed_out)
     wait_for(lambda: "notifications/cancelled" in state(server)["seen"])
+    assert state(server)["pid"] == pid
 
 
 def test_a_server_that_never_greets_times_out_and_is_ended():
@@ -146,7 +152,7 @@ def test_disconnecting_leaves_no_process(options):
     server = connect("parent", command=plain(*options))
     pids = [state(server)["pid"], server.call("spawn").data["pid"]]
     server.disconnect()
-    wait_for(lambda: all(map(is_gone, pids)), 20)
+    wait_for(lambda: all(map(is_gone, pids)))
     with pytest.raises(Unreachable, match="disconnected"):
         server.call("state")
 

@@ -1,5 +1,9 @@
+import subprocess
+import sys
+
 import pytest
 
+from support.homes import environment
 from support.notebooks import execute
 from support.programs import ROOT
 
@@ -20,6 +24,13 @@ SHOWN = {
         ("undo", "text/plain", "100000"),
     ],
 }
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _font_cache(tmp_path_factory):
+    """matplotlib warns if building this takes it long."""
+    env = environment(tmp_path_factory.mktemp("home"))
+    subprocess.run([sys.executable, "-c", "import matplotlib.font_manager"], env=env, check=True)
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("notebooks/*.ipynb")))

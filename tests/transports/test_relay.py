@@ -1,3 +1,4 @@
+import itertools
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -114,10 +115,14 @@ def test_the_host_hears_of_a_new_tool(host, kernel):
         )
         wait_for(lambda: host.notifications("notifications/subscriptions/acknowledged"))
     host.heard.clear()
-    name = f"new_{host.version[:4]}"
-    kernel.run(f"def {name}(): pass\n%mcp add {name}")
-    wait_for(lambda: host.notifications("notifications/tools/list_changed"))
-    assert name in host.tools()
+    names = (f"new_{host.version[:4]}_{number}" for number in itertools.count())
+
+    def hears_of_another():  # nothing says when the relay's stream of notifications has opened
+        kernel.run("def {0}(): pass\n%mcp add {0}".format(name := next(names)))
+        wait_for(lambda: name in host.tools())
+        return host.notifications("notifications/tools/list_changed")
+
+    wait_for(hears_of_another)
 
 
 @pytest.mark.anyio
@@ -135,8 +140,8 @@ def test_piped_lines_are_all_answered_before_it_exits(home, kernel):
     lines = [json.dumps(call | {"id": 1}), "{", json.dumps([call | {"id": 2}, call | {"id": 3}])]
     words = ("stdio", "--url", kernel.url)
     done = jupyter_mcp(home, *words, stdin="\n".join(lines), JUPYTER_MCP_TOKEN=TOKEN)
-    refusal, *replies = map(json.loads, done.stdout.splitlines())
-    single, batch = sorted(replies, key=lambda reply: isinstance(reply, list))
+    replies = map(json.loads, done.stdout.splitlines())
+    refusal, single, batch = sorted(replies, key=lambda r: (isinstance(r, list), "result" in r))
     assert refusal["error"]["code"] == -32700
     assert {r["id"]: text_of(r["result"]) for r in (single, *batch)} == {1: "hi", 2: "hi", 3: "hi"}
 
@@ -157,7 +162,7 @@ def test_the_same_host_goes_on_after_the_server_has_lost_its_session(home, kerne
             return host.notifications("notifications/resources/updated")
 
         wait_for(hears_of_an_update)
-        assert host.notifications("notifications/tools/list_changed")
+        wait_for(lambda: host.notifications("notifications/tools/list_changed"))
 
 
 class Faulty(BaseHTTPRequestHandler):
