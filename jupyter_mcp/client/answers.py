@@ -68,6 +68,8 @@ async def _elicit(callback: Any, pending: Pending, _: Any, question: Any) -> Any
 
 async def _sample(callback: Any, pending: Pending, _: Any, request: Any) -> Any:
     reply = await _run(callback, pending, request)
+    if reply is None:
+        return types.ErrorData(code=types.INVALID_REQUEST, message="The client declined.")
     if not isinstance(reply, str):
         return reply
     content = types.TextContent(text=reply)

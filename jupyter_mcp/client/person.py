@@ -4,6 +4,7 @@ import getpass
 import sys
 import threading
 
+from jupyter_mcp.errors import ToolError
 from jupyter_mcp.shell import running_shell
 
 
@@ -19,5 +20,5 @@ def ask(prompt: str, secret: bool = False) -> str | None:
         return None
     try:
         return getpass.getpass(prompt) if secret else input(prompt)
-    except (EOFError, RuntimeError):  # what a kernel raises under nbconvert, and in a served tool
+    except (EOFError, RuntimeError, ToolError):  # from a terminal, nbconvert and a served tool
         return None

@@ -12,6 +12,8 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext, suppress
+from contextvars import copy_context
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
@@ -37,22 +39,27 @@ class Cell:
     """Whoever waits for some work, as the loop sees them.
 
     Attributes:
+        post: Hands the waiting thread a job, and at last the finished task. That is quicker than
+            chained futures.
+        is_attended: Whether the server may show or ask them anything.
         key: Marks the requests of the main thread (see `reentry`). Other threads have none.
     """
 
-    def __init__(self, post: Callable[[Job], object], key: str | None) -> None:
+    def __init__(self, post: Callable[[Any], object], is_attended: bool = True) -> None:
+        self.post = post
+        self.is_attended = is_attended
         self.progress = Progress()
-        self.key = key
-        self.is_attended = True
-        self._post = post
+        self.key: str | None = None
+        self._questions: SimpleQueue[Job] = SimpleQueue()
+        self._context = copy_context()
 
     @property
     def meta(self) -> Any:
         return {reentry.META_KEY: self.key} if self.key else None
 
-    async def run(self, function: Callable[[], T]) -> T:
-        """Run `function` on the waiting thread."""
-        future: Future[T] = Future()
+    async def run(self, function: Callable[[], T]) -> T | None:
+        """Run `function` on the waiting thread. Gives None if it was interrupted."""
+        future: Future[T | None] = Future()
 
         def job() -> None:
             if future.set_running_or_notify_cancel():
@@ -61,22 +68,62 @@ class Cell:
                     future.set_result(function())
                 except Exception as error:  # noqa: BLE001 - the user's callback
                     future.set_exception(error)
+                except KeyboardInterrupt:
+                    # Inside a tool this ends only the tool, and the cell goes on waiting.
+                    self.post(partial(future.set_result, None))
+                    raise
 
-        self._post(job)
+        self._questions.put(job)
+        self.post(self._answer)
         return await asyncio.wrap_future(future)
 
+    def attend(self, until: Future[Any]) -> None:
+        """Answer questions from inside a tool of this notebook that asks one, and run no call."""
+        until.add_done_callback(lambda _: self._questions.put(lambda: None))
+        while not until.done():
+            self._answer(patience=_TICK)
 
-def wait(work: Work[T]) -> T:
+    def _answer(self, patience: float = 0) -> None:
+        with suppress(Empty):
+            # In the cell's own context, or a tool's would capture the output and refuse input.
+            self._context.copy().run(self._questions.get(timeout=patience))
+
+    @contextmanager
+    def doing(self, work: Work[Any]) -> Iterator[None]:
+        """Start `work`, and cancel it if the block fails."""
+        loop, tasks = _loop(), []
+
+        def begin() -> None:
+            tasks.append(loop.create_task(work(self)))
+            tasks[0].add_done_callback(self.post)
+
+        on_main = threading.current_thread() is threading.main_thread()
+        with reentry.waiting(self) if on_main else nullcontext() as self.key:
+            try:
+                loop.call_soon_threadsafe(begin)
+                yield
+            except BaseException as error:
+                loop.call_soon_threadsafe(lambda: tasks and tasks[0].cancel())
+                if isinstance(error, KeyboardInterrupt):
+                    # A traceback would show only our waiting, and any token in the cell's line.
+                    vars(error)["_render_traceback_"] = lambda: ["KeyboardInterrupt: cancelled."]
+                raise
+            finally:
+                self.progress.finish()
+
+
+def wait(work: Work[T], *, attended: bool = True) -> T:
     """Do `work` on the background loop, and block until it ends. An interrupt cancels it."""
     if threading.current_thread().name == _THREAD_NAME:
         raise UsageError("An async callback cannot block on a server. Use `await server.acall()`.")
     inbox: SimpleQueue[Job | asyncio.Task[T]] = SimpleQueue()
-    with _started(work, inbox.put) as progress:
+    cell = Cell(inbox.put, attended)
+    with cell.doing(work):
         while True:
             try:
                 item = inbox.get(timeout=_TICK)
             except Empty:
-                item = progress.draw
+                item = cell.progress.draw
             if not callable(item):
                 return item.result()
             item()
@@ -91,13 +138,14 @@ async def await_(work: Work[T]) -> T:
         with suppress(RuntimeError):  # the loop has closed, and nobody waits any more
             loop.call_soon_threadsafe(inbox.put_nowait, item)
 
-    with _started(work, post) as progress:
+    cell = Cell(post)
+    with cell.doing(work):
         while True:
             try:
                 async with asyncio.timeout(_TICK):
                     item = await inbox.get()
             except TimeoutError:
-                item = progress.draw
+                item = cell.progress.draw
             if not callable(item):
                 return item.result()
             item()
@@ -107,38 +155,11 @@ def glance(work: Work[T]) -> T | None:
     """For Tab: show nothing, ask nothing, and give up on a slow server before the user does."""
 
     async def briefly(cell: Cell) -> T | None:
-        cell.progress, cell.is_attended = Progress(), False  # nobody draws this one
         with suppress(TimeoutError, UsageError):
             return await asyncio.wait_for(work(cell), _GLANCE)
         return None
 
-    return wait(briefly)
-
-
-@contextmanager
-def _started(work: Work[T], post: Callable[[Job | asyncio.Task[T]], object]) -> Iterator[Progress]:
-    """Posts jobs, and at last the finished task. That is quicker than chained futures."""
-    loop, tasks = _loop(), []
-
-    def begin() -> None:
-        tasks.append(loop.create_task(work(cell)))
-        tasks[0].add_done_callback(post)
-
-    on_main = threading.current_thread() is threading.main_thread()
-    with reentry.waiting(post) if on_main else nullcontext() as key:
-        cell = Cell(post, key)
-        progress = cell.progress
-        try:
-            loop.call_soon_threadsafe(begin)
-            yield progress
-        except BaseException as error:
-            loop.call_soon_threadsafe(lambda: tasks and tasks[0].cancel())
-            if isinstance(error, KeyboardInterrupt):
-                # A traceback would show only our waiting, and copy any token in the cell's line.
-                vars(error)["_render_traceback_"] = lambda: ["KeyboardInterrupt: cancelled."]
-            raise
-        finally:
-            progress.finish()
+    return wait(briefly, attended=False)
 
 
 def _loop() -> asyncio.AbstractEventLoop:
