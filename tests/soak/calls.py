@@ -2,13 +2,15 @@
 
 import json
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from soak.books import Finding
 from soak.lines import ONCE_RUNNING, answer
 from support.hosts import error_of, text_of
 
 HURRIED_WAIT = 0.03
+BATCH = 3
+NOT_TOOLS = {"resource": "resources/read", "prompt": "prompts/get"}
 _CUT = "jupyter-mcp/cut"
 _WORKERS = ("blocking", "awaiting", "threaded")
 _MIX = {
@@ -18,6 +20,8 @@ _MIX = {
     "frame": 6,
     "paged": 3,
     "resource": 3,
+    "prompt": 3,
+    "reserved": 2,
     "question": 3,
     "error": 4,
     "exit": 1,
@@ -34,37 +38,50 @@ _MIX = {
 class Plan:
     """One call. `outcomes` are those that it may have when nothing is hurried or killed."""
 
-    tool: str
-    arguments: dict = field(default_factory=dict)
+    kind: str
+    function: str
+    arguments: dict
     outcomes: tuple = ("ok",)
     cancel: object = None
 
 
-def choose(random, hurried):
-    """A kind of call, and a plan for one."""
+def choose(random, hurried, is_guest):
+    """A plan for one call."""
     [kind] = random.choices(list(_MIX), list(_MIX.values()))
     if hurried and kind == "cancelled":  # the deadline could come first, and leave it running
         kind = "slow"
     worker, moment = random.choice(_WORKERS), random.uniform(0, 0.006)
     endless, brief = {"seconds": None}, {"seconds": moment}
     plans = {
-        "sync": Plan(random.choice(["blocking", "edited"]), {"seconds": 0}),
-        "async": Plan("awaiting", {"seconds": random.choice([0, 0.001])}),
-        "thread": Plan("threaded", {"seconds": random.choice([0, 0.001])}),
-        "frame": Plan("frame", {"rows": 20}),
-        "paged": Plan("frame", {"rows": 250}),
-        "resource": Plan("document"),
-        "question": Plan("asking"),
-        "error": Plan("failing", {}, ("TOOL_ERROR",)),
-        "exit": Plan("exiting", {}, ("INTERNAL_ERROR",)),
-        "invalid": Plan(worker, {"seconds": "soon"}, ("INVALID_ARGUMENTS",)),
-        "slow": Plan(worker, {"seconds": 2 * HURRIED_WAIT}),
-        "cancelled": Plan(worker, endless, ("cancelled",), ONCE_RUNNING),
-        "raced by a cancel": Plan(worker, brief, ("ok", "cancelled"), random.uniform(0, 0.01)),
-        "timed out": Plan(f"limited_{worker}", endless, ("TIMEOUT",)),
-        "raced by a time limit": Plan(f"limited_{worker}", brief, ("ok", "TIMEOUT")),
+        "sync": (random.choice(["blocking", "edited"]), {"seconds": 0}),
+        "async": ("awaiting", {"seconds": random.choice([0, 0.001])}),
+        "thread": ("threaded", {"seconds": random.choice([0, 0.001])}),
+        "frame": ("frame", {"rows": 20}),
+        "paged": ("frame", {"rows": 250}),
+        "resource": ("document", {}),
+        "prompt": ("briefing", {}),
+        "reserved": ("reserved", {"seconds": 0}, ("FORBIDDEN" if is_guest else "ok",)),
+        "question": ("asking", {}),
+        "error": ("failing", {}, ("INTERNAL_ERROR" if is_guest else "TOOL_ERROR",)),
+        "exit": ("exiting", {}, ("INTERNAL_ERROR",)),
+        "invalid": (worker, {"seconds": "soon"}, ("INVALID_ARGUMENTS",)),
+        "slow": (worker, {"seconds": 2 * HURRIED_WAIT}),
+        "cancelled": (worker, endless, ("cancelled",), ONCE_RUNNING),
+        "raced by a cancel": (worker, brief, ("ok", "cancelled"), random.uniform(0, 0.01)),
+        "timed out": (f"limited_{worker}", endless, ("TIMEOUT",)),
+        "raced by a time limit": (f"limited_{worker}", brief, ("ok", "TIMEOUT")),
     }
-    return kind, plans[kind]
+    return Plan(kind, *plans[kind])
+
+
+def run(errands):
+    """Send one errand's first request, or those of several as a batch, and give the outcomes."""
+    first = errands[0]
+    if len(errands) == 1:
+        return [first.finish(first.line.exchange(first.opening, first.plan.cancel))]
+    batch = first.line.exchange([errand.opening for errand in errands])
+    replies = {reply["id"]: reply for reply in batch}
+    return [errand.finish(replies[errand.opening["id"]]) for errand in errands]
 
 
 class Errand:
@@ -75,90 +92,94 @@ class Errand:
     """
 
     def __init__(self, line, books, notebook, nonce, plan, *, progress=False, rejoin=False):
-        self._line, self._books, self._notebook, self._plan = line, books, notebook, plan
-        self._nonce, self._rejoin = nonce, rejoin
+        self.line, self.nonce, self.plan = line, nonce, plan
+        self._books, self._rejoin = books, rejoin
         self._source = f"{notebook.name} {nonce}"
         self._edition = notebook.edition
         self._give_up = time.monotonic() + line.patience
         wants_progress = progress or plan.cancel is ONCE_RUNNING
         self._meta = {"_meta": {"progressToken": nonce} if wants_progress else {}}
+        self._params = {
+            "name": plan.function if line.is_guest else f"{notebook.name}_{plan.function}",
+            "arguments": {"nonce": nonce, **plan.arguments},
+        }
+        if plan.kind == "resource":
+            self._params = {"uri": f"soak://{notebook.name}/{nonce}"}
+        self.opening = self._message(NOT_TOOLS.get(plan.kind, "tools/call"), self._params)
 
-    def run(self):
-        """The outcome: "ok", "cancelled", or the code of an error."""
-        plan, name = self._plan, self._notebook.name
-        if plan.tool == "document":
-            return self._read(f"soak://{name}/{self._nonce}")
-        arguments = {"nonce": self._nonce, **plan.arguments}
-        result = self._call(f"{name}_{plan.tool}", arguments, plan.cancel, self._rejoin)
-        if result is None:
+    def finish(self, reply):
+        """From the reply to `opening` to the outcome: "ok", "cancelled", or an error's code."""
+        if reply is None:
             return "cancelled"
+        if self.plan.kind in NOT_TOOLS:
+            return self._read(reply)
+        result = self._follow(self._params, self._result(reply), self._rejoin)
         if result.get("isError"):
             error = error_of(result)
             if error["code"] == "TOOL_ERROR":
                 self._expect(error["message"], f"ValueError: {self._source}")
+            elif self._source in error["message"]:
+                raise Finding("belonging", f"{self.nonce} was shown {error}")
             return error["code"]
-        if plan.tool == "frame":
+        if self.plan.function == "frame":
             return self._page_through(result)
         texts = [block["text"] for block in result["content"]]
-        if plan.tool == "edited":
+        if self.plan.function == "edited":
             texts[0], _, edition = texts[0].rpartition(" ")
             if int(edition) < self._edition:
-                raise Finding("editions", f"{self._nonce} ran {edition}, not {self._edition}")
-        printed = [] if plan.tool == "asking" else [self._nonce]
+                raise Finding("editions", f"{self.nonce} ran {edition}, not {self._edition}")
+        printed = [] if self.plan.kind == "question" or self.line.is_guest else [self.nonce]
         self._expect(texts, [self._source, *printed])
         return "ok"
 
     def _expect(self, got, wanted):
         if got != wanted:
-            raise Finding("belonging", f"{self._nonce} got {str(got)[:500]}")
+            raise Finding("belonging", f"{self.nonce} got {str(got)[:500]}")
 
-    def _check_patience(self):
-        if time.monotonic() > self._give_up:
-            raise Finding("answers", f"{self._nonce} never ended")
-
-    def _exchange(self, method, params, cancel=None):
+    def _message(self, method, params):
         self._books.count(requests=method)
-        return self._line.exchange(self._line.message(method, params | self._meta), cancel)
+        return self.line.message(method, params | self._meta)
 
-    def _result(self, method, params, cancel=None):
-        reply = self._exchange(method, params, cancel)
-        if reply and "error" in reply:
-            raise Finding("outcomes", f"{self._nonce} was refused: {reply['error']}")
-        return reply and reply["result"]
-
-    def _read(self, uri):
-        reply = self._exchange("resources/read", {"uri": uri})
+    def _result(self, reply):
         if "error" in reply:
-            return (reply["error"].get("data") or {}).get("code") or str(reply["error"])
-        self._expect(reply["result"]["contents"][0]["text"], self._source)
-        return "ok"
+            raise Finding("outcomes", f"{self.nonce} was refused: {reply['error']}")
+        return reply["result"]
 
-    def _call(self, name, arguments, cancel=None, rejoin=False):
-        params = {"name": name, "arguments": arguments}
-        result = self._result("tools/call", params, cancel)
-        while result:
+    def _request(self, method, params):
+        if time.monotonic() > self._give_up:
+            raise Finding("answers", f"{self.nonce} never ended")
+        return self._result(self.line.exchange(self._message(method, params)))
+
+    def _read(self, reply):
+        match reply:
+            case {"error": {"data": {"code": code}}}:
+                return code
+            case {"result": {"contents": [block]} | {"messages": [{"content": block}]}}:
+                self._expect(block["text"], self._source)
+                return "ok"
+        return str(reply)
+
+    def _follow(self, params, result, rejoin=False):
+        """Go on from the first `result` of a tool call to its last."""
+        while result.get("resultType") != "task":
             more = {}
-            if result.get("resultType") == "task":
-                self._books.count(waits="as a task")
-                return self._poll(result["taskId"])
             if result.get("resultType") == "input_required":
                 more = {"requestState": result["requestState"], **_responses(result)}
             elif not result.get("isError") or error_of(result)["code"] != "STILL_RUNNING":
-                break
+                return result
             elif rejoin:
                 self._books.count(waits="by a retry")
             else:
                 self._books.count(waits="by its id")
                 params = {"name": "get_notebook_result", "arguments": error_of(result)["details"]}
-            result = self._result("tools/call", params | more)
-            self._check_patience()
-        return result
+            result = self._request("tools/call", params | more)
+        self._books.count(waits="as a task")
+        return self._poll(result["taskId"])
 
     def _poll(self, task_id):
-        while "result" not in (task := self._result("tasks/get", {"taskId": task_id})):
+        while "result" not in (task := self._request("tasks/get", {"taskId": task_id})):
             if task["status"] == "input_required":
-                self._result("tasks/update", {"taskId": task_id, **_responses(task)})
-            self._check_patience()
+                self._request("tasks/update", {"taskId": task_id, **_responses(task)})
             time.sleep(HURRIED_WAIT)
         return task["result"]
 
@@ -166,11 +187,12 @@ class Errand:
         rows = json.loads(text_of(result))["rows"]
         while (cut := result.get("_meta", {}).get(_CUT)) and cut["next_offset"]:
             arguments = {"id": cut["id"], "offset": cut["next_offset"]}
-            result = self._call("get_notebook_result", arguments)
+            params = {"name": "get_notebook_result", "arguments": arguments}
+            result = self._follow(params, self._request("tools/call", params))
             if result.get("isError"):
                 return f"{error_of(result)['code']} for a page"
             rows += json.loads(text_of(result))["rows"]
-        self._expect(rows, [[self._source, row] for row in range(self._plan.arguments["rows"])])
+        self._expect(rows, [[self._source, row] for row in range(self.plan.arguments["rows"])])
         return "ok"
 
 

@@ -8,12 +8,15 @@ from functools import partial
 
 import psutil
 
+from jupyter_mcp.gateway.replies import _MAX_UNCLAIMED
 from jupyter_mcp.gateway.settings import MCPGateway
 from jupyter_mcp.kernel.journal import KEPT_CALLS
 from jupyter_mcp.results.shelf import KEPT_PER_OWNER
 from soak.books import Finding
+from soak.calls import BATCH
 from soak.world import SEATS
 
+_HELD = MCPGateway().max_kept + BATCH * len(SEATS)
 _BOUNDS = {
     "table Link.calls": 0,
     "table Scheduler._jobs": 0,
@@ -23,10 +26,13 @@ _BOUNDS = {
     "table _LocalPeer._pending": 0,
     "table Server.links": 4,
     "table Notebooks.all": 2,
+    "table View.memo": 20,  # one for each tool and list, since the latest change to any
     "table Journal._records": KEPT_CALLS,
-    "table Shelf._kept": KEPT_PER_OWNER,
-    "table HeldCalls.by_id": MCPGateway().max_kept + len(SEATS),
-    "table HeldCalls.by_call": MCPGateway().max_kept + len(SEATS),
+    "table Shelf._kept": 2 * KEPT_PER_OWNER,  # the owner's and the guest's
+    "table HeldCalls.by_id": _HELD,
+    "table HeldCalls.by_call": _HELD,
+    "table HeldCalls._retries": _HELD,  # a host that cancels may miss its STILL_RUNNING
+    "table HttpSession.transcripts": _MAX_UNCLAIMED,
     "threads jupyter_mcp tool": 64,
     "threads uvloop": 32,  # the default executor of a loop
     "threads asyncio": 32,
@@ -80,6 +86,7 @@ class Leaks:
         for look in looks:
             while (findings := list(look())) and time.monotonic() < give_up:
                 time.sleep(0.5)
+                self._world.nudge()
             self._books.findings += findings
 
     def _announcements(self, serving):

@@ -1,7 +1,7 @@
 """Hosts that count the answers to each request, and can cancel it.
 
 `exchange(message, cancel)` gives the one answer, or None for a request that was cancelled in time.
-`cancel` is a delay in seconds, or `ONCE_RUNNING`.
+`cancel` is a delay in seconds, or `ONCE_RUNNING`. A batch, which is never cancelled, gets a batch.
 """
 
 import http.client
@@ -26,23 +26,33 @@ def answer(method, params):
     return {"action": "accept", "content": {"value": params["message"]}}
 
 
+def _key(message):
+    """What a request or a batch has in common with its answer."""
+    return tuple(sorted(map(_key, message))) if isinstance(message, list) else message["id"]
+
+
+def _progress_tokens(message):
+    members = message if isinstance(message, list) else [message]
+    return [member["params"].get("_meta", {}).get("progressToken") for member in members]
+
+
 def _own_progress(message, report):
     """Progress tokens are nonces, and each function reports its nonce."""
-    token = message["params"].get("_meta", {}).get("progressToken")
-    if {report["params"]["progressToken"], report["params"]["message"]} != {token}:
+    token = report["params"]["progressToken"]
+    if token != report["params"]["message"] or token not in _progress_tokens(message):
         raise Finding("belonging", f"{message} got {report}")
 
 
 class StdioLine(StdioHost):
-    """Several threads may use it at once."""
+    """Several threads may use it at once. With a `url`, it is a guest's relay to there."""
 
-    way = "stdio"
-
-    def __init__(self, home, version, patience, findings):
-        self.patience, self._findings = patience, findings
+    def __init__(self, home, version, patience, findings, url=None, token=None):
+        self.way, self.is_guest = "relay" if url else "stdio", bool(url)
+        self.patience, self._findings, self._url = patience, findings, url
         self._inboxes, self._tokens = {}, {}
         self._ended = False
-        super().__init__(home, version=version, answer=answer)
+        words, env = (["--url", url], {"JUPYTER_MCP_TOKEN": token}) if url else ([], {})
+        super().__init__(home, *words, env=env, version=version, answer=answer)
 
     def _read(self):
         for line in self.process.stdout:
@@ -54,7 +64,7 @@ class StdioLine(StdioHost):
 
     def _route(self, message):
         if "method" not in message:
-            inbox = self._inboxes.pop(message["id"], None)
+            inbox = self._inboxes.pop(_key(message), None)
         elif message["method"] == "notifications/progress":
             inbox = self._inboxes.get(self._tokens.get(message["params"]["progressToken"]))
         else:
@@ -73,8 +83,8 @@ class StdioLine(StdioHost):
             raise Closed from None
 
     def exchange(self, message, cancel=None):
-        inbox = self._inboxes[message["id"]] = queue.SimpleQueue()
-        self._tokens[message["params"].get("_meta", {}).get("progressToken")] = message["id"]
+        inbox = self._inboxes[_key(message)] = queue.SimpleQueue()
+        self._tokens.update(dict.fromkeys(_progress_tokens(message), _key(message)))
         self.send(message)
         if self._ended:
             raise Closed
@@ -92,7 +102,7 @@ class StdioLine(StdioHost):
             heard = inbox.get(timeout=self.patience)
         except queue.Empty:
             raise Finding("answers", f"nothing came for {message}") from None
-        if heard is None:
+        if heard is None or (self._url and self._url in str(heard)):  # a relay names what it lost
             raise Closed
         return heard
 
@@ -105,6 +115,10 @@ class StdioLine(StdioHost):
 
     def rest(self):
         self.heard.clear()
+
+    def nudge(self):
+        """A relay closes its idle connections only when it next sends something."""
+        self.exchange(self.message("resources/list"))
 
     def close(self):
         self.process.kill()
@@ -119,6 +133,7 @@ class HttpLine(Host):
     """For one thread. It uses `http.client`, since httpx would take more time than the server."""
 
     headers_for = HttpHost.headers_for
+    is_guest = False
 
     def __init__(self, way, url, token, patience, **options):
         self.way, self.patience = way, patience
@@ -169,7 +184,7 @@ class HttpLine(Host):
                             return None
         if len(answers) > 1 or (not answers and cancel is None):
             raise Finding("answers", f"{message} got {answers}")
-        if answers and answers[0]["id"] != message["id"]:
+        if answers and _key(answers[0]) != _key(message):
             raise Finding("belonging", f"{message} got {answers[0]}")
         return answers[0] if answers else None
 

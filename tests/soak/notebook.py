@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from jupyter_mcp import Context, resource, tool
+from jupyter_mcp import Context, prompt, resource, tool
 
 NAME = Path(os.environ["JPY_SESSION_NAME"]).stem
 LEDGER = os.open("ledger", os.O_WRONLY | os.O_APPEND)  # unbuffered, so a kill loses nothing
@@ -101,10 +101,21 @@ def exiting(nonce: str):
     sys.exit(1)
 
 
+@tool(scopes=["reserved"])
+def reserved(nonce: str, seconds: float | None, ctx: Context):
+    return blocking(nonce, seconds, ctx)
+
+
 @tool(executor="thread")
 def asking(nonce: str, ctx: Context):
     note("ran", nonce)
     return f"{NAME} {ctx.ask(nonce, str, timeout=float(os.environ['SOAK_PATIENCE']))}"
+
+
+@prompt
+def briefing(nonce: str):
+    begin(nonce)
+    return f"{NAME} {nonce}"
 
 
 @resource(f"soak://{NAME}/{{nonce}}")

@@ -1,6 +1,7 @@
 """Counts what a process holds, from inside it. Every gateway loads this with Jupyter's config.
 
-It knows no table by name. It measures each collection in each of our modules and objects.
+It knows no table by name. It measures each collection in each of our modules and objects, and
+counts the closed links that no kept result accounts for.
 """
 
 import asyncio
@@ -16,6 +17,9 @@ from collections import Counter, deque
 from functools import cache
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakSet
+
+from jupyter_mcp.gateway.held import Held
+from jupyter_mcp.link.peer import Peer
 
 _TABLES = (dict, list, set, tuple, deque, bytearray, WeakKeyDictionary, WeakSet)
 
@@ -50,6 +54,9 @@ def _census():
         for name, value in attributes.copy().items():
             if isinstance(value, _TABLES) and not name.startswith("__") and value is not users:
                 sizes[f"table {holder}.{name}"] = max(sizes[f"table {holder}.{name}"], len(value))
+    peers = {o for o in objects if Peer in type(o).__mro__}
+    peers -= {o.call.link.peer for o in objects if type(o) is Held}
+    sizes["links"] = sum(not peer.is_open for peer in peers)
     sizes["tasks"] = sum(type(o) is asyncio.Task and not o.done() for o in objects)
     for thread in threading.enumerate():
         pool = re.fullmatch(r"(.+)_\d+", thread.name)

@@ -11,12 +11,14 @@ import traceback
 from random import Random
 
 from soak.books import Books, Finding
-from soak.calls import Errand, Plan, choose
+from soak.calls import BATCH, NOT_TOOLS, Errand, Plan, choose, run
 from soak.leaks import Leaks
 from soak.lines import Closed
 from soak.world import FAULTS, SEATS, World
+from support.hosts import MODERN
 
 _AFTER_A_DEATH = {"KERNEL_DIED", "NOT_SERVING", "EXPIRED for a page", "KERNEL_DIED for a page"}
+_GREETING = Plan("greeting", "blocking", {"seconds": 0})
 
 
 class Soak:
@@ -107,7 +109,7 @@ class Soak:
         """An answer from each notebook shows that the gateway has its catalog for this round."""
         give_up = time.monotonic() + self._patience
         for user in self._world.behind(SEATS[seat][0]):
-            while self._call(seat, user, "greeting", Plan("blocking", {"seconds": 0})) != "ok":
+            while self._call(seat, user, [_GREETING]) != ["ok"]:
                 if time.monotonic() > give_up:
                     raise Finding("outcomes", f"{SEATS[seat][0]} does not reach {user.name}")
 
@@ -119,20 +121,25 @@ class Soak:
             if self.books.findings:
                 return
             user = random.choice(world.behind(door))
-            kind, plan = choose(random, world.hurried)
+            line, _ = self._line(seat)
+            size = BATCH if random.random() < 0.05 and line.version != MODERN else 1
+            plans = [choose(random, world.hurried, line.is_guest) for _ in range(size)]
+            plans = [plan for plan in plans if plan.cancel is None] or plans[:1]
             progress, retries = random.random() < 0.3, random.random() < 0.5
             # A retry that reaches a new kernel is a new call, and may rightly run.
             rejoin = retries and user is world.steady
-            outcome = self._call(seat, user, kind, plan, progress=progress, rejoin=rejoin)
-            allowed = {*plan.outcomes, "closed"}
-            if world.hurried:
-                allowed |= {"BUSY", "TIMEOUT"} if kind == "resource" else {"BUSY"}
-            if user.name in world.down:
-                allowed |= _AFTER_A_DEATH
-            if outcome not in allowed:
-                raise Finding("outcomes", f"{plan} to {user.name} by {door} ended as {outcome}")
+            outcomes = self._call(seat, user, plans, progress=progress, rejoin=rejoin)
+            for plan, outcome in zip(plans, outcomes, strict=True):
+                if outcome not in self._allowed(plan, user):
+                    raise Finding("outcomes", f"{plan} to {user.name} by {door} ended as {outcome}")
             if self.books.calls >= self._strike_at:
                 self._due.set()
+
+    def _allowed(self, plan, user):
+        allowed = {*plan.outcomes, "closed"}
+        if self._world.hurried:
+            allowed |= {"BUSY", "TIMEOUT"} if plan.kind in NOT_TOOLS else {"BUSY"}
+        return allowed | _AFTER_A_DEATH if user.name in self._world.down else allowed
 
     def _line(self, seat):
         """The seat's line, and a way to ask whether its door has been killed since."""
@@ -147,19 +154,25 @@ class Soak:
             self._lines[seat] = world.connect(*SEATS[seat])
         return self._lines[seat], lambda: world.deaths[door] != life
 
-    def _call(self, seat, user, kind, plan, **manner):
+    def _call(self, seat, user, plans, **manner):
         line, was_struck = self._line(seat)
-        nonce = f"call-{next(self._nonces)}"
+        errands = [
+            Errand(line, self.books, user, f"call-{next(self._nonces)}", plan, **manner)
+            for plan in plans
+        ]
         try:
-            outcome = Errand(line, self.books, user, nonce, plan, **manner).run()
+            outcomes = run(errands)
         except Closed:
             if not was_struck():
-                raise Finding("answers", f"{SEATS[seat][0]} hung up on {nonce}") from None
-            outcome = "closed"
-            (self._world.home / f"released-{nonce}").touch()  # a call outlives its gateway
-        self.books.enter(nonce, outcome)
-        self.books.count(kinds=kind, outcomes=outcome, ways=f"{line.way} {line.version}")
-        return outcome
+                raise Finding("answers", f"{SEATS[seat][0]} hung up on {plans}") from None
+            outcomes = ["closed"] * len(errands)
+            for errand in errands:  # a call outlives its gateway
+                (self._world.home / f"released-{errand.nonce}").touch()
+        way, sent = f"{line.way} {line.version}", "in a batch" if plans[1:] else "alone"
+        for errand, outcome in zip(errands, outcomes, strict=True):
+            self.books.enter(errand.nonce, outcome)
+            self.books.count(kinds=errand.plan.kind, outcomes=outcome, ways=way, sent=sent)
+        return outcomes
 
 
 def schedule(seed):

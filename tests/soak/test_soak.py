@@ -16,5 +16,6 @@ def test_calls_among_cells_and_kills_are_answered_once_run_once_and_leave_nothin
     tallies = soak.books.tallies
     assert soak.books.calls >= 300 * len(ROUNDS)
     assert tallies["faults"].keys() == {"gateway", "kernel", "jupyter"}
-    assert len(tallies["ways"]) == 6  # three ways in, and two eras
-    assert tallies["outcomes"].keys() >= {"ok", "cancelled", "BUSY", "TIMEOUT"}
+    assert len(tallies["ways"]) == 8  # four ways in, and two eras
+    assert tallies["sent"].keys() == {"alone", "in a batch"}
+    assert tallies["outcomes"].keys() >= {"ok", "cancelled", "BUSY", "TIMEOUT", "FORBIDDEN"}

@@ -1,7 +1,8 @@
 """The processes of a soak, and the faults that strike them.
 
-One notebook and one stdio gateway last for the whole run, so that a leak has time to show. The
-other notebook, its Jupyter Server and a second stdio gateway are killed and started again.
+One notebook, a stdio gateway and a relay to its port last for the whole run, so that a leak has
+time to show. The other notebook, its Jupyter Server, a relay to that and a second stdio gateway
+are killed and started again. The relays carry a guest's token.
 """
 
 import threading
@@ -14,6 +15,7 @@ import psutil
 
 from soak.lines import HttpLine, StdioLine
 from soak.users import User
+from support.command import jupyter_mcp
 from support.hosts import ERAS, HANDSHAKE, MODERN, TASKS
 from support.kernels import Kernel
 from support.servers import JupyterServer
@@ -22,13 +24,14 @@ from support.waiting import wait_for
 FAULTS = {
     "kernel": ("frail", "frail port"),
     "gateway": ("frail stdio",),
-    "jupyter": ("frail", "frail port", "jupyter"),
+    "jupyter": ("frail", "frail port", "jupyter", "frail relay"),
 }
 """The notebooks and the doors that each fault takes down."""
 
 SEATS = [
     *[("steady stdio", {})] * 3,
     *[("frail stdio", {})] * 3,
+    *[("steady relay", {}), ("frail relay", {})] * 2,
     *[
         (door, {"version": era})
         for door in ("jupyter", "steady port", "frail port")
@@ -70,6 +73,7 @@ class World:
         config = _CONFIG.format(tests=str(Path(__file__).parents[1]), home=str(self.home))
         (self.home / ".jupyter").mkdir()
         (self.home / ".jupyter" / "jupyter_config.py").write_text(config, encoding="utf-8")
+        self._guest = jupyter_mcp(self.home, "token", "create", "guest", "--all-notebooks").stdout
         with ExitStack() as stack:
             stack.callback(self._close)
             with ThreadPoolExecutor() as pool:
@@ -78,6 +82,7 @@ class World:
                 kernel = Kernel(self.home, "steady.ipynb", self._env)
                 stack.callback(kernel.close)
                 self.steady.begin(kernel, self.hurried)
+                self._start_stdio(MODERN, "steady relay", self.steady.url)
             for start in starts:
                 start.result()
             self._stack = stack.pop_all()
@@ -93,12 +98,18 @@ class World:
         if self._jupyter:
             self._jupyter.close()
 
-    def _start_stdio(self, era, door="frail stdio"):
-        self._stdio[door] = StdioLine(self.home, era, self._patience, self._books.findings)
+    def _start_stdio(self, era, door="frail stdio", url=None):
+        findings = self._books.findings
+        self._stdio[door] = StdioLine(self.home, era, self._patience, findings, url, self._guest)
 
     def _start_jupyter(self):
         self._jupyter = JupyterServer(self.home, "--KernelManager.autorestart=False", env=self._env)
         self.frail.begin(self._jupyter.open("frail.ipynb"), self.hurried)
+        self._start_stdio(HANDSHAKE, "frail relay", self._jupyter.url + "mcp")
+
+    def nudge(self):
+        for door in ("steady relay", "frail relay"):
+            self._stdio[door].nudge()
 
     @property
     def pids(self):
@@ -108,9 +119,9 @@ class World:
 
     def behind(self, door):
         """The users of the notebooks that `door` leads to."""
-        if door in self._stdio:
+        if door.endswith("stdio"):
             return [self.steady, self.frail]
-        return [self.steady if door == "steady port" else self.frail]
+        return [self.steady if door.startswith("steady") else self.frail]
 
     def connect(self, door, options):
         if door in self._stdio:
@@ -143,6 +154,7 @@ class World:
             self._start_stdio(HANDSHAKE if self._stdio["frail stdio"].version == MODERN else MODERN)
         elif fault == "jupyter":
             self._jupyter.close()
+            self._stdio["frail relay"].close()
             self._start_jupyter()
         else:
             old = self.frail.cells
