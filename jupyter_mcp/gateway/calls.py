@@ -14,7 +14,7 @@ from jupyter_mcp.errors import ToolError
 from jupyter_mcp.gateway.notebooks import Link
 from jupyter_mcp.gateway.session import Request, notification
 from jupyter_mcp.link.peer import LinkClosed, Refusal
-from jupyter_mcp.link.wire import Message
+from jupyter_mcp.link.wire import INTERNAL_ERROR, Message
 from jupyter_mcp.reentry import META_KEY
 
 _WITHDRAW_SECONDS = 1  # a kernel that holds the GIL cannot say whether a call has started
@@ -170,7 +170,9 @@ class Call:
         if answers and number in self._questions:
             error = reply.get("error")
             reason = error.get("message") if isinstance(error, dict) else "its reply is malformed"
-            self.link.peer.refuse(number, Refusal(-32603, f"The host did not answer: {reason}"))
+            self.link.peer.refuse(
+                number, Refusal(INTERNAL_ERROR, f"The host did not answer: {reason}")
+            )
             self.drop_question(number)
 
     def _ended(self, answer: asyncio.Future[Any]) -> None:

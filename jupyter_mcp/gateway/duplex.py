@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from jupyter_mcp.gateway.framing import INVALID_REQUEST, Lines, Malformed, check, error_reply, parse
+from jupyter_mcp.gateway.framing import Lines, Malformed, check, error_reply, parse
 from jupyter_mcp.gateway.listeners import Listener
-from jupyter_mcp.gateway.protocol import Protocol, has_envelope
+from jupyter_mcp.gateway.protocol import Protocol
 from jupyter_mcp.gateway.session import Identify, Request, Session
+from jupyter_mcp.gateway.versions import has_envelope
 from jupyter_mcp.link.peer import Refusal
-from jupyter_mcp.link.wire import Message
+from jupyter_mcp.link.wire import INVALID_REQUEST, Message
 
 Answer = asyncio.Future[Message | None]
 
@@ -96,8 +97,10 @@ class Duplex:
             session, session.host, caller, method, params, message["id"], self._send, self._identify
         )
         if has_envelope(message) and method != "initialize":
+            from jupyter_mcp.gateway.envelopes import open_envelope  # slow to load
+
             try:
-                self._protocol.open_envelope(request)
+                open_envelope(request)
             except Refusal as refusal:
                 return self._protocol.refuse(request, refusal)
         return request

@@ -9,7 +9,7 @@ from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.held import describe_task, fingerprint
 from jupyter_mcp.gateway.session import Request
 from jupyter_mcp.link.peer import Refusal
-from jupyter_mcp.link.wire import Message
+from jupyter_mcp.link.wire import INVALID_PARAMS, Message
 
 
 async def follow(gateway: Gateway, request: Request, call: Call, retry: Message | None) -> Message:
@@ -47,7 +47,9 @@ async def resume(gateway: Gateway, request: Request) -> Message:
     state = request.params["requestState"]
     held = gateway.held.find(state.partition(".")[0], request.caller)
     if not held or held.round != (state, _fingerprint(request)):
-        raise Refusal(-32602, "The requestState is not this request's, or has expired. Call anew.")
+        raise Refusal(
+            INVALID_PARAMS, "The requestState is not this request's, or has expired. Call anew."
+        )
     return await follow(gateway, request, held.call, held.origin)
 
 

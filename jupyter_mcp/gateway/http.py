@@ -6,22 +6,29 @@ import time
 from typing import Any
 
 from mcp.shared.inbound import ERROR_CODE_HTTP_STATUS
-from mcp_types import INVALID_PARAMS
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
 
 from jupyter_mcp.access.caller import Caller
 from jupyter_mcp.gateway.core import Gateway
+from jupyter_mcp.gateway.envelopes import check_argument_headers, open_envelope
 from jupyter_mcp.gateway.framing import Malformed, check, parse
 from jupyter_mcp.gateway.http_sessions import HttpSession, HttpSessions
 from jupyter_mcp.gateway.listeners import Listener
-from jupyter_mcp.gateway.protocol import Protocol, has_envelope
+from jupyter_mcp.gateway.protocol import Protocol
 from jupyter_mcp.gateway.replies import Reply, Transcript, Wire
 from jupyter_mcp.gateway.session import Host, Identify, Request, Session
+from jupyter_mcp.gateway.versions import has_envelope
 from jupyter_mcp.gateway.visits import Rejected, Visit, forwardable
 from jupyter_mcp.link.peer import Refusal
-from jupyter_mcp.link.wire import Message
+from jupyter_mcp.link.wire import INVALID_PARAMS, Message
 
-_OUTCOMES = {401: "UNAUTHORIZED", 403: "FORBIDDEN", 404: "UNKNOWN_SESSION", 503: "BUSY"}
+_OUTCOMES = {
+    401: "UNAUTHORIZED",
+    403: "FORBIDDEN",
+    404: "UNKNOWN_SESSION",
+    500: "INTERNAL_ERROR",
+    503: "BUSY",
+}
 _ADVICE = {
     401: [("www-authenticate", 'Bearer realm="jupyter-mcp"')],
     405: [("allow", "POST")],
@@ -205,10 +212,12 @@ class _Exchange:
         return status, answer
 
     async def _answer_modern(self, message: Message, batched: bool) -> Outcome:
-        protocol = self._endpoint.protocol
+        protocol, headers = self._endpoint.protocol, self._visit.headers
         request = self._request(message, Session(self._visit.notebook))
         try:
-            protocol.open_envelope(request, self._visit.headers)
+            open_envelope(request, headers)
+            if request.method == "tools/call":
+                check_argument_headers(request, protocol.gateway.view(request), headers)
         except Refusal as refusal:
             return 400, protocol.refuse(request, refusal)
         if not batched and (task := asyncio.current_task()):

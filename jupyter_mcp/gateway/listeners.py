@@ -11,7 +11,7 @@ from jupyter_mcp.gateway.routing import resource_routes
 from jupyter_mcp.gateway.session import Identify, Send, notification
 from jupyter_mcp.gateway.view import View
 from jupyter_mcp.link.peer import Refusal
-from jupyter_mcp.link.wire import Message
+from jupyter_mcp.link.wire import INTERNAL_ERROR, Message
 
 LISTS = {"tools": ("tools",), "prompts": ("prompts",), "resources": ("resources", "templates")}
 _UPDATED = "notifications/resources/updated"
@@ -54,7 +54,9 @@ class Listeners:
     def add(self, listener: Listener) -> None:
         limit = self._gateway.settings.max_subscriptions
         if self._counts[listener.caller.id] >= limit or len(listener.uris) > limit:
-            raise Refusal(-32603, f"The limit is {limit} streams, and as many resources on each.")
+            raise Refusal(
+                INTERNAL_ERROR, f"The limit is {limit} streams, and as many resources on each."
+            )
         self._counts[listener.caller.id] += 1
         self._seen[listener] = self._view(listener)
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.link.catalog import KINDS, Catalog, Entry
 from jupyter_mcp.link.peer import Peer, Refusal
-from jupyter_mcp.link.wire import Message
+from jupyter_mcp.link.wire import METHOD_NOT_FOUND, Message
 
 if TYPE_CHECKING:
     from jupyter_mcp.gateway.calls import Call
@@ -63,7 +63,9 @@ class Link:
             self._serving[task] = message.get("id")
             task.add_done_callback(self._serving.pop)
         elif "id" in message:
-            self.peer.refuse(message["id"], Refusal(-32601, f"Nothing here answers {method}."))
+            self.peer.refuse(
+                message["id"], Refusal(METHOD_NOT_FOUND, f"Nothing here answers {method}.")
+            )
 
     def closed(self) -> None:
         for task in self._serving:

@@ -24,10 +24,9 @@ from jupyter_mcp.gateway.view import Route, View, named
 from jupyter_mcp.link.catalog import Entry
 from jupyter_mcp.link.peer import Refusal
 from jupyter_mcp.link.templates import match_template
-from jupyter_mcp.link.wire import Message, encode
+from jupyter_mcp.link.wire import INTERNAL_ERROR, INVALID_PARAMS, NO_RESOURCE, Message, encode
 from jupyter_mcp.wording import counted, did_you_mean
 
-_INVALID_PARAMS, _INTERNAL_ERROR, _NO_RESOURCE = -32602, -32603, -32002
 _CALLERS = ("call_notebook_tool", "change_notebook")  # indexed by `Entry.changes`
 
 
@@ -49,12 +48,12 @@ async def use(gateway: Gateway, request: Request) -> Message:
         outcome = error.code
         if request.method == "tools/call":
             return error_result(error.code, error.message, error.details)
-        raise Refusal(_INTERNAL_ERROR, error.message, {"code": error.code}) from None
+        raise Refusal(INTERNAL_ERROR, error.message, {"code": error.code}) from None
     except Refusal as refusal:
         outcome = refusal.data.get("code", "") if isinstance(refusal.data, dict) else ""
         outcome = str(outcome or "REFUSED")
-        if refusal.code == _NO_RESOURCE and request.host.is_modern:
-            raise Refusal(_INVALID_PARAMS, refusal.message, refusal.data) from None
+        if refusal.code == NO_RESOURCE and request.host.is_modern:
+            raise Refusal(INVALID_PARAMS, refusal.message, refusal.data) from None
         raise
     finally:
         request.session.calls -= 1
@@ -172,7 +171,7 @@ async def _read_resource(gateway: Gateway, request: Request) -> Message:
     view = gateway.view(request)
     kind, routes = resource_routes(view, uri)
     if not routes:
-        raise Refusal(_NO_RESOURCE, f"No resource is served at {uri}.", {"uri": uri})
+        raise Refusal(NO_RESOURCE, f"No resource is served at {uri}.", {"uri": uri})
     return await _forward(gateway, request, kind, _only(view, uri, routes), {"uri": uri})
 
 
@@ -234,7 +233,7 @@ async def _find(gateway: Gateway, request: Request, kind: str, name: str) -> lis
     if request.caller.owner:
         advice += gateway.source.problems()
     message = " ".join([f"Unknown {kind.removesuffix('s')}: {name[:200]}.", *advice])
-    raise Refusal(_INVALID_PARAMS, message)
+    raise Refusal(INVALID_PARAMS, message)
 
 
 async def _served(gateway: Gateway, request: Request, kind: str, route: Route) -> Entry:

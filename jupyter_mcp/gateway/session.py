@@ -24,6 +24,11 @@ def notification(method: str, params: Message) -> Message:
     return {"jsonrpc": "2.0", "method": method, "params": params}
 
 
+def host_name(client_info: Any) -> str | None:
+    name = client_info.get("name") if type(client_info) is dict else None
+    return name[:100] if type(name) is str else None
+
+
 @dataclass(eq=False, slots=True)
 class Host:
     """What a host says of itself: once in `initialize`, or from 2026-07-28 in every request."""

@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from jupyter_mcp.access.caller import Caller
-from jupyter_mcp.gateway.framing import INVALID_REQUEST, error_reply
+from jupyter_mcp.gateway.framing import error_reply
 from jupyter_mcp.gateway.session import Identify
+from jupyter_mcp.link.wire import INTERNAL_ERROR, INVALID_REQUEST
 
 NO_LOGIN = (
     "Send a valid token, as `Authorization: Bearer TOKEN`. `jupyter mcp token` prints the "
@@ -29,7 +30,9 @@ class Rejected(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
-        self.reply = error_reply(None, INVALID_REQUEST, message)
+        self.reply = error_reply(
+            None, INTERNAL_ERROR if status == 500 else INVALID_REQUEST, message
+        )
 
 
 @dataclass(slots=True)

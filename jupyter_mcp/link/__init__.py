@@ -1,4 +1,4 @@
 """How gateways find serving kernels and talk to them.
 
-Messages are JSON-RPC, one to a line. `docs/architecture.md` lists them.
+Messages are those of JSON-RPC. `docs/architecture.md` lists them.
 """

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from itertools import count
 from typing import Any, Protocol
 
-from jupyter_mcp.link.wire import Message
+from jupyter_mcp.link.wire import INTERNAL_ERROR, Message
 
 
 class LinkClosed(ConnectionError):
@@ -82,7 +82,7 @@ class Peer(ABC):
 
     async def reply_later(self, number: int | None, pending: Awaitable[Any]) -> None:
         """Answer with what `pending` gives or refuses. A fault of ours still gets an answer."""
-        answer: Any = Refusal(-32603, "The other end of the link failed to answer.")
+        answer: Any = Refusal(INTERNAL_ERROR, "The other end of the link failed to answer.")
         try:
             answer = await pending
         except Refusal as refusal:

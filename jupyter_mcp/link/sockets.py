@@ -14,17 +14,15 @@ import threading
 import weakref
 from contextlib import suppress
 
-from pydantic_core import from_json
-
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.link.announcement import LINK_VERSION, Announcement
 from jupyter_mcp.link.peer import Attach, Peer
-from jupyter_mcp.link.wire import Message, encode
+from jupyter_mcp.link.wire import Message, frame, take_messages
 from jupyter_mcp.version import __version__
 
 _NONCE = 32  # bytes, and the size of a SHA-256 proof too
 _HANDSHAKE_SECONDS = 30
-_LARGEST_RESULT = 1 << 20  # bytes; buffers of this size let one pass without a wait
+_LARGEST_RESULT = 1 << 20  # bytes; a buffer of this size lets one pass without a wait
 _ours: weakref.WeakSet[socket.socket] = weakref.WeakSet()
 
 
@@ -44,14 +42,13 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_close_ours)
 
 
-class _SocketPeer(Peer, asyncio.BufferedProtocol):
+class _SocketPeer(Peer, asyncio.Protocol):
     def __init__(self, sock: socket.socket, attach: Attach) -> None:
         super().__init__()
         self._socket = sock
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _LARGEST_RESULT)
         self._attach = attach
-        self._chunk = bytearray(_LARGEST_RESULT)
-        self._partial: list[bytearray] = []
+        self._unread = bytearray()
         self._lock = threading.Lock()
         self._backlog = 0  # writes that the loop has yet to finish
 
@@ -62,35 +59,30 @@ class _SocketPeer(Peer, asyncio.BufferedProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._lose()
+        # A result that waits to be fetched keeps its link for as long, so little must be left.
+        _ours.discard(self._socket)
+        self._unread.clear()
 
-    def get_buffer(self, sizehint: int) -> bytearray:
-        return self._chunk
-
-    def buffer_updated(self, nbytes: int) -> None:
-        chunk, start = self._chunk, 0
-        while (end := chunk.find(b"\n", start, nbytes)) >= 0:  # `split` is ten times slower
-            line, start = chunk[start:end], end + 1
-            if self._partial:
-                line, self._partial = bytearray().join([*self._partial, line]), []
-            self._deliver(from_json(line))
-        if start < nbytes:
-            self._partial.append(chunk[start:nbytes])
+    def data_received(self, data: bytes) -> None:
+        self._unread += data
+        for message in take_messages(self._unread):
+            self._deliver(message)
 
     def send(self, message: Message) -> None:
         # Writing from the caller's thread saves a hop on every reply. What the socket does not
         # take at once goes to the loop, so that a stalled reader never stalls the kernel.
-        data = encode(message) + b"\n"
+        data = frame(message)
         with self._lock:
             if not self.is_open:
                 return
             if not self._backlog:
                 with suppress(OSError):
-                    data = data[self._socket.send(data) :]
+                    del data[: self._socket.send(data)]
             if data:
                 self._backlog += 1
                 self.loop.call_soon_threadsafe(self._write, data)
 
-    def _write(self, data: bytes) -> None:
+    def _write(self, data: bytearray) -> None:
         if not self._transport.is_closing():
             self._transport.write(data)
         self.resume_writing()

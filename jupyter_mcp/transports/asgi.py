@@ -10,11 +10,12 @@ from urllib.parse import urlsplit
 from jupyter_mcp.access.caller import Caller
 from jupyter_mcp.access.tokens import Tokens
 from jupyter_mcp.gateway.core import Gateway
-from jupyter_mcp.gateway.framing import INVALID_REQUEST, error_reply
+from jupyter_mcp.gateway.framing import error_reply
 from jupyter_mcp.gateway.http import Endpoint
 from jupyter_mcp.gateway.replies import Headers, Reply, Wire
 from jupyter_mcp.gateway.session import Identify
 from jupyter_mcp.gateway.visits import NO_LOGIN, Rejected, Visit, presented_token
+from jupyter_mcp.link.wire import INVALID_REQUEST
 from jupyter_mcp.loopback import is_loopback
 from jupyter_mcp.options import ServeOptions
 

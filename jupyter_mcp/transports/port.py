@@ -5,8 +5,6 @@ import errno
 import logging
 import socket
 import ssl
-import threading
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -99,30 +97,15 @@ class Port(Listener):
 
     def __init__(self, attach: Attach, options: ServeOptions) -> None:
         self._gateway = Gateway("port", LocalKernel(attach), load_settings())
-        with _quiet("mcp.server.lowlevel.server"):
-            super().__init__(self._gateway, options)
+        super().__init__(self._gateway, options)
 
     async def start(self) -> None:
-        self._quietness = _quiet("mcp.server.runner")
         self._gateway.open()
         await super().start()
 
     async def stop(self, grace: float = 1) -> None:
-        with self._quietness:
-            self._gateway.close()
-            await super().stop(grace)
-
-
-def _quiet(name: str) -> ExitStack:
-    """Until the stack closes, drop what this thread logs under `name`, which a cell would show."""
-
-    def is_from_elsewhere(record: logging.LogRecord) -> bool:
-        return record.thread != thread
-
-    logger, thread, stack = logging.getLogger(name), threading.get_ident(), ExitStack()
-    logger.addFilter(is_from_elsewhere)
-    stack.callback(logger.removeFilter, is_from_elsewhere)
-    return stack
+        self._gateway.close()
+        await super().stop(grace)
 
 
 class _QuietProtocol(HttpToolsProtocol):

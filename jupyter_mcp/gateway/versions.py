@@ -1,0 +1,70 @@
+"""What each version of MCP allows in a request and in a result, by the SDK's own schemas."""
+
+from typing import Any
+
+import mcp_types as types
+from mcp_types import methods
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS, LATEST_HANDSHAKE_VERSION
+from pydantic import ValidationError
+
+from jupyter_mcp.gateway.session import Request
+from jupyter_mcp.link.peer import Refusal
+from jupyter_mcp.link.wire import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, Message
+from jupyter_mcp.version import __version__
+
+SERVER_INFO = {"name": "jupyter-mcp", "version": __version__}
+TASK_METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
+
+_COMPLETE = {"resultType": "complete"}
+_UNCACHED = {**_COMPLETE, "ttlMs": 0, "cacheScope": "private"}  # any cell can change what is served
+
+
+class _TaskParams(types.RequestParams):
+    task_id: str
+    input_responses: dict[str, Any] | None = None
+
+
+def negotiate(wanted: str) -> str:
+    """The version that answers a handshake which asks for `wanted`."""
+    return wanted if wanted in HANDSHAKE_PROTOCOL_VERSIONS else LATEST_HANDSHAKE_VERSION
+
+
+def has_envelope(message: Message) -> bool:
+    """Whether a request says of itself that it is of the 2026-07-28 era."""
+    meta = (message.get("params") or {}).get("_meta")
+    return type(meta) is dict and types.PROTOCOL_VERSION_META_KEY in meta
+
+
+def validate(request: Request) -> None:
+    """Refuse a request that the host's version does not have, or not in this shape."""
+    method, host = request.method, request.host
+    try:
+        if (method, host.version) in methods.CLIENT_REQUESTS:
+            methods.validate_client_request(method, host.version, request.params)
+        elif method in TASK_METHODS and host.is_modern:
+            _TaskParams.model_validate(request.params, by_name=False)
+        else:
+            raise Refusal(METHOD_NOT_FOUND, "Method not found", method)
+    except ValidationError as error:
+        raise Refusal(INVALID_PARAMS, f"Invalid request. {_first_fault(error)}") from None
+
+
+def conform(request: Request, result: Message) -> Message:
+    """`result`, checked, with what the host's version requires and without what it lacks."""
+    method, host = request.method, request.host
+    if host.is_modern and "resultType" not in result:
+        result = (_UNCACHED if method in methods.CACHEABLE_METHODS else _COMPLETE) | result
+    if method not in TASK_METHODS and result.get("resultType") != "task":  # the SDK has no tasks
+        try:
+            result = methods.serialize_server_result(method, host.version, result)
+        except ValidationError as error:
+            fault = f"The result is not valid in MCP {host.version}. {_first_fault(error)}"
+            raise Refusal(INTERNAL_ERROR, fault) from None
+    if host.is_modern:
+        result["_meta"] = {types.SERVER_INFO_META_KEY: SERVER_INFO, **result.get("_meta", {})}
+    return result
+
+
+def _first_fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}"
