@@ -8,8 +8,9 @@ UV := .tools/bin/uv
 SYNC := $(UV) sync --frozen --inexact --no-default-groups
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(CURDIR)/.tools/node/bin:$(PATH)
 
-# $(call pytest,ENVIRONMENT)
-pytest = $(1)/bin/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile $(PYTEST_OPTIONS)
+# $(call pytest,ENVIRONMENT). Matplotlib's font cache comes first, or a test would see it being built.
+pytest = MPLCONFIGDIR=$(1)/var/matplotlib $(1)/bin/python -c 'import matplotlib.font_manager' \
+	&& $(1)/bin/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile $(PYTEST_OPTIONS)
 
 .PHONY: help demo test lint bench test-setup test-tools test-newest-python test-ipykernel-6 test-lowest
 

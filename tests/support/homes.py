@@ -19,9 +19,7 @@ def home_variables(folder):
         "JUPYTER_CONFIG_DIR": str(folder / ".jupyter"),
         "JUPYTER_DATA_DIR": str(folder / ".local" / "share" / "jupyter"),
         "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
-        "MPLCONFIGDIR": str(
-            Path(sys.prefix, "var", "matplotlib")
-        ),  # its font cache is slow to build
+        "MPLCONFIGDIR": str(Path(sys.prefix, "var", "matplotlib")),  # shared: it is slow to fill
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
     }
 

@@ -16,8 +16,11 @@ from support.waiting import wait_for
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as sock:
-        return sock.getsockname()[1]
+    """A port that a server can take, but that the system gives to nobody else for a minute."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with socket.create_connection(server.getsockname()):
+            server.accept()[0].close()  # the side that closes first is left in TIME_WAIT
+        return server.getsockname()[1]
 
 
 class JupyterServer:
