@@ -133,6 +133,7 @@ def test_killing_a_replica_fails_only_its_call_in_flight(replicas, url):
         victim = psutil.Process(int((home / "held.txt").read_text()))
         (kernel,) = victim.children()
         victim.kill()
+        victim.wait(60)  # until then its port may still take a connection
         assert held.result().status_code == 502
         served_by = {int(text_of(host.call("replica"))) for _ in range(6)}
     assert len(served_by - {victim.pid}) == 1

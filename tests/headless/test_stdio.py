@@ -52,6 +52,7 @@ def test_a_notebook_runs_as_it_was_saved_but_under_the_command_lines_rules(home,
         "%mcp serve settings --port 0 --allow-exec --instructions 'Ask about sales.'",
         "r = %mcp_call self settings",
         "from jupyter_mcp.kernel.server import current\nassert current().url is None",
+        "current().reporter = lambda error, record: mark('reported.flag')",
         "@tool\ndef own(): return r.data\n@tool\ndef fail(): raise OSError('disk on fire')",
         kernel="own",
     )
@@ -68,12 +69,13 @@ def test_a_notebook_runs_as_it_was_saved_but_under_the_command_lines_rules(home,
         assert not {"jupyter_mcp", "importlib", "inside"} & set(kernel["names"])
         assert not discover(home / "runtime" / "mcp")
         ref = error_of(host.call("fail"))["details"]["ref"]
-        said = []
-        wait_for(lambda: said.append(capfd.readouterr().err) or "disk on fire" in "".join(said))
+        wait_for((path.parent / "reported.flag").exists)
     assert host.process.returncode == 0
     assert path.read_bytes() == saved
+    said = capfd.readouterr().err  # only now, as a read loses what is written meanwhile
     for words in ("from a cell", "from a program", "notebook's --port", "'s --allow-exec", ref):
-        assert words in "".join(said)
+        assert words in said
+    assert "disk on fire" in said
 
 
 def test_the_handshake_comes_at_once_and_the_list_after_the_last_cell(home):

@@ -207,8 +207,8 @@ def test_a_kernel_is_started_again_with_growing_pauses_until_it_serves(home):
         (home / "broken.flag").touch()
         psutil.Process(first).kill()
         service.logged(r"(?s)ended.*in 0.25 s.*Cell 2 of pool.ipynb failed.*in 0.5 s")
-        (home / "broken.flag").unlink()
         assert [service.web.get(path).status_code for path in ("health", "ready")] == [200, 503]
+        (home / "broken.flag").unlink()
         held, second = service.hold("a")
         assert second != first
         service.process.terminate()
