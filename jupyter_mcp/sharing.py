@@ -85,10 +85,14 @@ def _name_of(variable: Any, namespace: dict[str, Any]) -> str:
 
 
 def _open(data: SharedData, path: Path, init: bool) -> None:
-    if data.durable is None or data.durable.path != path:
-        former, data.durable = data.durable, Durable(data.engine, path, init)
-        if former:
-            former.close()
+    former = data.durable
+    if former and former.is_at(path):
+        return
+    if former and former.path == path:  # it was deleted or replaced, and DuckDB goes by the path
+        data.remove(WORKSPACE)
+    data.durable = Durable(data.engine, path, init)
+    if former:
+        former.close()
 
 
 class Sharing:

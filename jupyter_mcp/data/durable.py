@@ -5,13 +5,13 @@ which of them the names, plans and recovery points have, so a change is one smal
 The views in `main` are for whoever opens the file with other tools.
 """
 
-import os
 import secrets
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from os.path import samestat
 from pathlib import Path
-from typing import ClassVar
 
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
@@ -22,9 +22,12 @@ from jupyter_mcp.data.changes.store import Record, Store
 from jupyter_mcp.data.engine import NO_EXTRAS, OBJECTS_AS_TEXT, Engine, Session
 from jupyter_mcp.data.frames.frame import Frame
 from jupyter_mcp.data.names import find, literal, quote
+from jupyter_mcp.data.needs import Words
 from jupyter_mcp.data.sources import stream_table
+from jupyter_mcp.data.zones import ZONED_TYPES, common_zone, known_to_python
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.kernel.interrupts import shielded
+from jupyter_mcp.storage import despite_readers
 
 FORMAT = 1
 
@@ -36,6 +39,7 @@ class Version:
     id: str
     rows: int
     size: int
+    zones: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     @property
     def table(self) -> str:
@@ -52,33 +56,36 @@ _STATE = TypeAdapter(_State)
 
 
 class Durable(Store[Version]):
-    # DuckDB's lock keeps other processes out, but would let this one in twice.
-    _open: ClassVar[set[Path]] = set()
+    """Make no second one for a file: DuckDB's lock keeps out only other processes."""
 
     def __init__(self, engine: Engine, path: Path, init: bool = False) -> None:
         super().__init__(engine)
         self.path = path
-        if path in self._open:
-            raise UsageError(f"The workspace {path} is already open in this process.")
         if not path.exists():
             if not init:
                 raise UsageError(f"There is no workspace at {path}. Add --init to create it.")
             _create(path)
         self._file, state = _open(path)
         self._tables, self.record = state.tables, state.record
-        self._open.add(path)
+        self._status = path.stat()
+
+    def is_at(self, path: Path) -> bool:
+        """Whether `path` is still this file, in any case that its file system allows."""
+        is_alike = str(path).lower() == str(self.path).lower()
+        return is_alike and path.exists() and samestat(path.stat(), self._status)
 
     def close(self) -> None:
         self._file.close()
-        self._open.discard(self.path)
 
     def tables(self) -> Mapping[str, Version]:
         return self._tables
 
-    def attach(self, session: Session, name: str, table: Version) -> None:
-        stream_table(
-            lambda: session.another_cursor(self._file), f"FROM {table.table}", session.cursor, name
-        )
+    def attach(self, session: Session, name: str, table: Version, words: Words = None) -> None:
+        new_cursor = partial(session.another_cursor, self._file)
+        stream_table(new_cursor, f"FROM {table.table}", session.cursor, name, words)
+
+    def zones(self, table: Version) -> Mapping[str, str]:
+        return table.zones
 
     def freeze(self, table: Version) -> Version:
         return table
@@ -95,22 +102,27 @@ class Durable(Store[Version]):
     ) -> Version:
         cursor = session.another_cursor(self._file)
         stream_table(session.another_cursor, outcome.select(), cursor, "incoming")
-        return _keep_incoming(cursor)
+        kept = origin.zones if origin else {}
+        zoned = [column.name for column in outcome.columns if column.type in ZONED_TYPES]
+        return _keep_incoming(cursor, {name: kept.get(name, session.zone) for name in zoned})
 
     def stage_frame(self, frame: Frame) -> Version:
         """Keep one of the user's frames as a frozen table, whatever its size."""
-        if columns := frame.finer_than_sql():
+        columns = frame.columns().items()
+        if finer := [name for name, values in columns if frame.is_finer_than_sql(values)]:
             raise UsageError(
-                f"A workspace would lose the nanoseconds of {', '.join(columns)}. Round them to "
+                f"A workspace would lose the nanoseconds of {', '.join(finer)}. Round them to "
                 "microseconds first."
             )
         with self._file.cursor() as cursor:
             cursor.execute(OBJECTS_AS_TEXT)
             frame.attach(cursor, "incoming")
-            return _keep_incoming(cursor)
+            return _keep_incoming(cursor, frame.zones())
 
     def read_frame(self, table: Version, kind: type[Frame]) -> Frame:
         with self._file.cursor() as cursor:
+            zone = known_to_python(common_zone(table.zones))
+            cursor.execute(f"SET TimeZone = {literal(zone)}")
             return kind.create(Outcome.of_new_table(cursor, table.table))
 
     def commit(self, record: Record[Version], tables: Mapping[str, Version | None]) -> None:
@@ -132,12 +144,13 @@ class Durable(Store[Version]):
             self._tables, self.record = present, record
 
 
-def _keep_incoming(cursor: Cursor) -> Version:
+def _keep_incoming(cursor: Cursor, zones: Mapping[str, str]) -> Version:
     """Until a commit names it, a version is litter, which the next commit clears away."""
     name = secrets.token_hex(8)
     created = cursor.execute(f"CREATE TABLE {_SCHEMA}.{quote(name)} AS FROM temp.main.incoming")
     rows = created.fetchall()[0][0]
-    return Version(name, rows, 8 * rows * len(cursor.sql("FROM temp.main.incoming").columns))
+    size = 8 * rows * len(cursor.sql("FROM temp.main.incoming").columns)
+    return Version(name, rows, size, zones)
 
 
 def _connect(path: Path) -> Cursor:
@@ -157,7 +170,8 @@ def _create(path: Path) -> None:
                 empty = _STATE.dump_json(_State({}, Record())).decode()
                 file.execute(f"INSERT INTO {_SCHEMA}.state VALUES ({FORMAT}, {literal(empty)})")
             draft.chmod(0o600)
-            os.link(draft, path)  # unlike a rename, this never replaces a file
+            path.touch(exist_ok=False)  # which claims the name, so nobody's file is replaced
+            despite_readers(lambda: draft.replace(path))
     except FileExistsError:
         pass  # another process was first
     except OSError as error:

@@ -9,7 +9,9 @@ import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
 from jupyter_mcp.data.limits import MIB, Limits
+from jupyter_mcp.data.names import literal
 from jupyter_mcp.data.stopping import out_of_memory, run_stoppably
+from jupyter_mcp.data.zones import UTC
 from jupyter_mcp.errors import ToolError
 
 T = TypeVar("T")
@@ -78,6 +80,7 @@ class Session:
         self._cursors: list[Cursor] = []
         self._guard = threading.Lock()
         self.cursor = self.another_cursor()
+        self.zone = UTC
 
     def another_cursor(self, database: Cursor | None = None) -> Cursor:
         """A cursor that is interrupted and closed with this request."""
@@ -88,6 +91,19 @@ class Session:
     def use_scratch(self) -> None:
         """Make new tables go into the database `scratch`, which goes with this request."""
         self.cursor.execute("ATTACH ':memory:' AS scratch; USE scratch")
+
+    def use_zone(self, zone: str) -> None:
+        """Work in this time zone, on every cursor."""
+        if zone != self.zone:
+            try:
+                self._database.execute(f"SET GLOBAL TimeZone = {literal(zone)}")
+            except duckdb.NotImplementedException:
+                raise ToolError(
+                    f"SQL does not know the time zone {zone}. The notebook's user can convert the "
+                    "column to one with a name, such as Europe/Paris.",
+                    "UNSUPPORTED_COLUMN",
+                ) from None
+            self.zone = zone
 
     def interrupt(self) -> None:
         with self._guard:
@@ -102,6 +118,7 @@ class Session:
             with self._guard:
                 while self._cursors:
                     self._cursors.pop().close()
+            self.use_zone(UTC)
             self._database.execute("DETACH DATABASE IF EXISTS scratch")
 
 
@@ -113,7 +130,7 @@ def _locked_database(memory: int) -> Cursor:
         SET enable_external_access = false;
         SET memory_limit = '{memory}B';
         SET GLOBAL TimeZone = 'UTC';
-        SET allowed_configs = ['pandas_analyze_sample'];
+        SET allowed_configs = ['pandas_analyze_sample', 'TimeZone'];
         SET lock_configuration = true;
     """)
     return database

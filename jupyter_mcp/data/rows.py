@@ -1,11 +1,14 @@
 """The rows of an answer, as JSON."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from duckdb import DuckDBPyRelation as Relation
+from duckdb.sqltypes import DuckDBPyType
 
+from jupyter_mcp.data.zones import ZONED_TYPES
 from jupyter_mcp.results import encoding
 
 SAMPLE_ROWS = 5
@@ -51,10 +54,7 @@ class Bounds:
 
 def fetch(relation: Relation, bounds: Bounds) -> Rows:
     kinds = [column.id for column in relation.types]
-    columns = (
-        f"#{place}::VARCHAR" if kind.startswith(_AS_TEXT) else f"#{place}"
-        for place, kind in enumerate(kinds, 1)
-    )
+    columns = (f"#{place}{_cast(kind)}" for place, kind in enumerate(relation.types, 1))
     result = relation.limit(bounds.rows + 1).project(", ".join(columns))
     readers = [_reader(kind) for kind in kinds]
 
@@ -66,6 +66,14 @@ def fetch(relation: Relation, bounds: Bounds) -> Rows:
     return Rows(relation.columns, list(map(str, relation.types)), *bounds.take(records()))
 
 
+def _cast(kind: DuckDBPyType) -> str:
+    if kind.id.startswith(_AS_TEXT):
+        return "::VARCHAR"
+    # Inside a list or a struct too, since Python may not know the zone.
+    nested, count = re.subn("|".join(ZONED_TYPES), "VARCHAR", str(kind))
+    return f"::{nested}" if count else ""
+
+
 def _reader(kind: str) -> Callable[[str], Any] | None:
     if kind == "float":
         return float
@@ -73,7 +81,7 @@ def _reader(kind: str) -> Callable[[str], Any] | None:
 
 
 def _iso_8601(text: str) -> str:
-    return text.replace(" ", "T", 1) + (":00" if text.endswith("+00") else "")
+    return text.replace(" ", "T", 1) + (":00" if re.search(r":\d\d[.\d]*[+-]\d\d$", text) else "")
 
 
 def sample(relation: Relation, count: int = SAMPLE_ROWS) -> list[dict[str, Any]]:

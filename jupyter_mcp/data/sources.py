@@ -11,13 +11,14 @@ from duckdb import DuckDBPyConnection as Cursor
 
 from jupyter_mcp.data.engine import Engine, Session
 from jupyter_mcp.data.names import column_names, find, no_such_table, quote
+from jupyter_mcp.data.needs import Words, column_words, mentioned, missing_table, needed_columns
 from jupyter_mcp.data.rows import Bounds, Rows, fetch, shorten
-from jupyter_mcp.data.tokens import Statement, Token, parse
+from jupyter_mcp.data.tokens import Statement, parse
+from jupyter_mcp.data.zones import choose_zone, common_zone
 from jupyter_mcp.errors import ToolError
 
 V = TypeVar("V")
 
-_LISTS_TABLES = re.compile(r"SHOW|INFORMATION_SCHEMA|SQLITE_\w+|DUCKDB_(?:TABLES|VIEWS|COLUMNS)")
 _UNORDERED = re.compile(r"BLOB|(?:STRUCT|MAP|UNION)\(.*|.*\]|VARIANT|GEOMETRY.*|\"NULL\"", re.S)
 # Arrow has no exact form for these, so they travel as text.
 _NOT_IN_ARROW = re.compile(r"\b(?:U?HUGEINT|UUID|BIT|BIGNUM|TIME WITH TIME ZONE|VARIANT)\b")
@@ -55,9 +56,9 @@ class Database(ABC):
             raise no_such_table(table, names)
         return name
 
-    def head(self, table: str, bounds: Bounds) -> Rows:
-        """The first rows of a table, with the types of its columns."""
-        return self.select(f"SELECT * FROM {quote(table)}", bounds)
+    @abstractmethod
+    def head(self, table: str, bounds: Bounds, values: str = "*") -> Rows:
+        """The first rows of a table, or of our own SQL `values` over it, with their types."""
 
     def describe(self, table: str) -> dict[str, Any]:
         table = self.resolve(table)
@@ -66,7 +67,7 @@ class Database(ABC):
         for start in range(0, len(columns), 500):  # SQLite gives at most 2,000 values in a row
             batch = columns[start : start + 500]
             measures = ", ".join(map(_measures, batch))
-            summary = self.select(f"SELECT count(*), {measures} FROM {quote(table)}", Bounds(1))
+            summary = self.head(table, Bounds(1), f"count(*), {measures}")
             rows, *values = summary.rows[0]
             for column, filled, low, high in zip(batch, *[iter(values)] * 3, strict=True):
                 column["nulls"] = rows - filled
@@ -88,8 +89,12 @@ class Source(Database, Generic[V]):
     def tables(self) -> Mapping[str, V]: ...
 
     @abstractmethod
-    def attach(self, session: Session, name: str, table: V) -> None:
-        """Make `table` the temporary view `name`."""
+    def attach(self, session: Session, name: str, table: V, words: Words = None) -> None:
+        """Make `table` the temporary view `name`, with the columns that `words` name, or all."""
+
+    @abstractmethod
+    def zones(self, table: V) -> Mapping[str, str]:
+        """The time zone of each column that has one."""
 
     def table_names(self) -> Sequence[str]:
         return list(self.tables())
@@ -98,23 +103,48 @@ class Source(Database, Generic[V]):
         tables = self.tables()
 
         def work(session: Session) -> Rows:
-            statement, *others = parse(session.cursor, sql, self.engine.limits)
-            if others or not statement.is_query:
+            query, *others = parse(session.cursor, sql, self.engine.limits)
+            if others or not query.is_query:
                 raise read_only_refusal()
-            waiting, needed = dict(tables), mentioned(statement.tokens, tables)
+            names = mentioned(query.tokens, tables)
+            words = column_words(session.cursor, query, names)
+            waiting = names
             while True:
-                for name in needed:
-                    self.attach(session, name, waiting.pop(name))
+                for name in waiting:
+                    self.attach(session, name, tables[name], words)
+                session.use_zone(choose_zone([query], (self.zones(tables[n]) for n in names)))
                 try:
-                    return read(session.cursor, statement, bounds)
+                    return read(session.cursor, query, bounds)
+                except duckdb.BinderException:
+                    if words is None:
+                        raise
+                    words = None  # so that the hint for a typo can name any column
                 except duckdb.CatalogException as error:
                     if (wanted := missing_table(error)) is None:
                         raise
-                    if (late := find(wanted, waiting)) is None:
+                    if (late := find(wanted, tables)) is None or late in names:
                         raise no_such_table(wanted, tables) from None
-                    needed = [late]  # its name was inside a string
+                    names, waiting = [*names, late], [late]  # its name was inside a string
 
         return self.engine.run(work)
+
+    def head(self, table: str, bounds: Bounds, values: str = "*") -> Rows:
+        found = self.tables()[table]
+
+        def work(session: Session) -> Rows:
+            self.attach(session, table, found)
+            session.use_zone(common_zone(self.zones(found)))
+            return fetch(session.cursor.sql(f"SELECT {values} FROM {quote(table)}"), bounds)
+
+        return self.engine.run(work)
+
+    def describe(self, table: str) -> dict[str, Any]:
+        description = super().describe(table)
+        zones = self.zones(self.tables()[description["table"]])
+        for column in description["columns"]:
+            if zone := zones.get(column["name"]):
+                column["timezone"] = zone
+        return description
 
 
 def read(cursor: Cursor, statement: Statement, bounds: Bounds) -> Rows:
@@ -124,26 +154,6 @@ def read(cursor: Cursor, statement: Statement, bounds: Bounds) -> Rows:
         return fetch(cursor.sql(statement.sql), bounds)
     finally:
         cursor.execute("ROLLBACK")
-
-
-def missing_table(error: duckdb.CatalogException) -> str | None:
-    match = re.search(r"Table with name (.*?) does not exist!", str(error), re.S)
-    return match[1] if match else None
-
-
-def mentioned(tokens: Sequence[Token], tables: Mapping[str, object]) -> list[str]:
-    """The tables that some SQL may need. It is refused if it could mix two of them up."""
-    keys = {name.lower() for name in tables}
-    words = {token.name for token in tokens if token.name.lower() in keys}
-    names = sorted({name for word in words if (name := find(word, tables))})
-    if not names and any(_LISTS_TABLES.fullmatch(token.word) for token in tokens):
-        return list(tables)
-    for first, second in itertools.combinations(names, 2):
-        if first.lower() == second.lower():
-            raise ToolError(
-                f"SQL cannot tell {first} from {second}. Use one at a time, or rename one."
-            )
-    return names
 
 
 class Stream:
@@ -156,17 +166,21 @@ class Stream:
         return self._start().__arrow_c_stream__()
 
 
-def stream_table(new_cursor: Callable[[], Cursor], select: str, target: Cursor, name: str) -> None:
+def stream_table(
+    new_cursor: Callable[[], Cursor], select: str, target: Cursor, name: str, words: Words = None
+) -> None:
     """Make a query on another DuckDB the temporary view `name`, with the same types."""
     relation = new_cursor().sql(select)
-    names = list(map(quote, column_names(relation.columns)))
     sent, received = [], []
-    for place, (column, kind) in enumerate(zip(names, map(str, relation.types), strict=True), 1):
-        sent.append(f"#{place}{'::VARCHAR' if _NOT_IN_ARROW.search(kind) else ''} AS {column}")
+    kinds = list(map(str, relation.types))
+    for label, place in needed_columns(column_names(relation.columns), words).items():
+        column, kind = quote(label), kinds[place]
+        sent.append(f"#{place + 1}{'::VARCHAR' if _NOT_IN_ARROW.search(kind) else ''} AS {column}")
         received.append(f"{column}::{kind} AS {column}")
     outgoing = f"SELECT {', '.join(sent)} FROM ({select})"
     raw = f"stream {next(_streams)}"
     target.register(raw, Stream(lambda: new_cursor().sql(outgoing)))
     target.execute(
-        f"CREATE TEMPORARY VIEW {quote(name)} AS SELECT {', '.join(received)} FROM {quote(raw)}"
+        f"CREATE OR REPLACE TEMPORARY VIEW {quote(name)} AS "
+        f"SELECT {', '.join(received)} FROM {quote(raw)}"
     )

@@ -127,9 +127,7 @@ class DataTools:
         return {"tables": tables} | ({"problems": problems} if problems else {})
 
     def describe_table(self, table: str, database: Where = None) -> Report:
-        """A table's columns as SQL names them, each with its type, nulls and range. SQL works in
-        UTC: for the dates of a column with a `timezone`, use AT TIME ZONE.
-        """
+        """A table's columns as SQL names them, each with its type, nulls and range."""
         return self.data.database(database).describe(table)
 
     def query(
@@ -198,6 +196,7 @@ class DataTools:
         skip_rows: Annotated[int | None, Field(ge=0, le=10**9)] = None,
         header: bool | None = None,
         pad_rows: bool = False,
+        totals: Literal["keep", "drop"] | None = None,
         decimal: Literal[".", ","] | None = None,
         date_format: str | None = None,
         nulls: list[str] | None = None,
@@ -212,6 +211,7 @@ class DataTools:
             skip_rows: How many lines stand above CSV's header.
             header: Whether CSV's first line names the columns.
             pad_rows: Fill short CSV rows with nulls.
+            totals: What to do with CSV rows that are labelled as totals.
             decimal: The decimal mark. The other sign then marks thousands.
             date_format: As for strptime, such as %d/%m/%Y. ISO dates need none.
             nulls: Words that mean no value, such as N/A.
@@ -221,6 +221,7 @@ class DataTools:
             skip_rows=skip_rows,
             header=header,
             pad_rows=pad_rows,
+            totals=totals,
             decimal=decimal,
             date_format=date_format,
             nulls=nulls or (),

@@ -9,6 +9,8 @@ from jupyter_mcp.data.changes.outcome import Outcome
 from jupyter_mcp.data.changes.store import Record, Store
 from jupyter_mcp.data.engine import Engine, Session
 from jupyter_mcp.data.frames.frame import Frame, as_frame, frame_type
+from jupyter_mcp.data.needs import Words
+from jupyter_mcp.data.zones import known_to_python
 from jupyter_mcp.kernel.interrupts import shielded
 
 
@@ -55,16 +57,11 @@ class Variables(Store[Frame]):
                     frames[name].continues(made)
         return frames
 
-    def attach(self, session: Session, name: str, table: Frame) -> None:
-        table.attach(session.cursor, name)
+    def attach(self, session: Session, name: str, table: Frame, words: Words = None) -> None:
+        table.attach(session.cursor, name, words)
 
-    def describe(self, table: str) -> dict[str, Any]:
-        description = super().describe(table)
-        zones = self.tables()[description["table"]].zones()
-        for column in description["columns"]:
-            if zone := zones.get(column["name"]):
-                column["timezone"] = str(zone)
-        return description
+    def zones(self, table: Frame) -> Mapping[str, str]:
+        return table.zones()
 
     def freeze(self, table: Frame) -> Frame:
         return table.copy()
@@ -85,6 +82,7 @@ class Variables(Store[Frame]):
     def stage(
         self, session: Session, outcome: Outcome, origin: Frame | None, read: Sequence[Frame]
     ) -> Frame:
+        session.use_zone(known_to_python(session.zone))
         if origin:
             return origin.patched(outcome)
         relatives = [*read, *self.tables().values()]

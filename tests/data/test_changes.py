@@ -206,7 +206,7 @@ def test_a_column_is_widened_for_a_null_or_a_category_and_the_preview_says_so():
     book = Notebook(t=pd.DataFrame({"n": np.int8([1, 2]), "c": pd.Categorical(["b", "a"])}))
     notes = book.change("UPDATE t SET n = NULL, c = 'new' WHERE n = 2")["tables"][0]["notes"]
     assert "from int8 to Int8" in notes[0]
-    assert "new" in notes[1]
+    assert notes[1] == "c gains the category new."
     expected = {
         "n": pd.array([1, None], "Int8"),
         "c": pd.Categorical(["b", "new"], ["a", "b", "new"]),

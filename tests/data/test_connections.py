@@ -70,6 +70,14 @@ def test_a_query_leaves_the_users_pending_result_alone(db):
     assert pending.fetchone() == (2,)
 
 
+def test_execute_is_refused_while_the_user_is_half_way_through_a_result():
+    with duckdb.connect() as db:
+        db.execute("FROM range(100000)").fetchone()
+        with refused("TRANSACTION_OPEN"):
+            execute(Notebook(db=db), "SELECT 1")
+        assert db.fetchone() == (1,)
+
+
 def test_execute_commits_and_gives_the_last_answer(db):
     book = Notebook(db=db)
     assert execute(book, "DELETE FROM t WHERE x = 1")["rows"] == [[1]]

@@ -92,8 +92,6 @@ def test_a_second_owner_is_told_so(reopen, path):
     book = reopen()
     with refused("FORBIDDEN"):  # reading the file would release the lock
         book.rows(f"FROM read_blob('{path}')")
-    with pytest.raises(UsageError, match="already open"):
-        Durable(book.data.engine, path)
     code = "import sys, jupyter_mcp; jupyter_mcp.share(workspace=sys.argv[1])"
     second = subprocess.run([sys.executable, "-c", code, path], capture_output=True)
     assert b"is in use" in second.stderr

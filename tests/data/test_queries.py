@@ -178,16 +178,42 @@ def test_describing_gives_types_nulls_and_ranges():
 
 
 @pytest.mark.parametrize(
-    "convert",
-    [pd.DataFrame, pl.from_pandas, pa.table, lambda t: t.convert_dtypes(dtype_backend="pyarrow")],
+    "sql",
+    [
+        "SELECT count(*) FROM t",
+        "SELECT K, sum(t.v) FROM t GROUP BY ALL ORDER BY 1",
+        "SELECT count(DISTINCT t) FROM t",
+        "SELECT count(DISTINCT s) FROM t AS s",
+        "SELECT count(*) FROM (FROM t EXCEPT FROM u)",
+        "SELECT count(*) FROM t NATURAL JOIN u WHERE k = 1",
+        "SELECT count(*) FROM t JOIN u USING (k)",
+        "SELECT max(#2), max(v) FROM t",
+        "SELECT max(a), max(v) FROM t AS s(a)",
+        "SELECT max(COLUMNS('.')), max(k) FROM t",
+        "SELECT count(*) FROM t PIVOT (sum(v) FOR k IN (1))",
+        "SELECT count(*) FROM information_schema.columns WHERE table_name = 't'",
+        "WITH w AS (SELECT k FROM t) SELECT max(k) + max(v) FROM w JOIN u USING (k)",
+    ],
 )
-def test_describing_names_the_zone_that_gives_the_users_own_dates(convert):
-    day = pd.to_datetime(["2024-01-01"])
-    book = Notebook(t=convert(pd.DataFrame({"zoned": day.tz_localize("Asia/Tokyo"), "naive": day})))
-    zoned, naive = book.data.variables.describe("t")["columns"]
-    assert "timezone" not in naive
-    local = f"SELECT (zoned AT TIME ZONE '{zoned['timezone']}')::DATE FROM t"
-    assert book.rows(local) == [["2024-01-01"]]
+def test_a_query_that_is_given_only_some_columns_answers_as_with_all(sql):
+    t = pd.DataFrame({"other": [7, 8, 9], "k": [1, 1, 2], "v": [5, 5, 6]})
+    u = t.assign(other=[7, 0, 0])
+    with duckdb.connect() as db:
+        for name, frame in {"t": t, "u": u}.items():
+            db.from_df(frame).to_table(name)
+        expected = [*map(list, db.sql(sql).fetchall())]
+        assert Notebook(t=t, u=u).rows(sql) == Notebook(db=db).rows(sql, "db") == expected
+
+
+def test_a_column_that_a_query_does_not_name_is_not_read_but_for_a_hint():
+    class Unread:
+        def __str__(self):
+            raise AssertionError
+
+    book = Notebook(t=pd.DataFrame({"odd": [Unread()], "qty": [2]}, index=[Unread()]))
+    assert book.rows("SELECT sum(qty), count(*) FROM t") == [[2, 1]]
+    with refused("SQL_ERROR", '"amount"'):
+        Notebook(t=pd.DataFrame({"amount": [1], "x": [2]})).rows("SELECT x, amuont FROM t")
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.data.text.columns import typed
 from jupyter_mcp.data.text.exporting import export
-from jupyter_mcp.data.text.grids import Reading, read_grid
+from jupyter_mcp.data.text.grids import Reading
+from jupyter_mcp.data.text.importing import read_grid
 from support.data import Notebook, refused
 
 CLEAN = "id,name,price,day\n007,Zoë,1.5,2024-02-01\n8,#b,,2024-12-31\n"
@@ -53,6 +54,7 @@ def test_csv_is_read_as_people_save_it(content):
         ("Prices,,,\n\n" + CLEAN, "skip_rows=2", {"skip_rows": 2}),
         (CLEAN.partition("\n")[2], "header=false", {"header": False}),
         (CLEAN.replace(",,2024-12-31", ""), "pad_rows", {"pad_rows": True}),
+        (CLEAN + "Total,,1.5\n", "'Total' on line 4", {"totals": "drop"}),
         ("a,b;c\n007,x;y\n8,x;y\n", "delimiter", {"delimiter": ","}),
     ],
 )
@@ -133,10 +135,14 @@ def test_an_import_past_a_limit_is_refused(limit):
             Notebook({f"max_import_{limit}": 1}).load(content, form)
 
 
-def test_a_row_of_totals_is_kept_and_pointed_out():
-    answer, report = loaded("item,n\nnut,1\nTotal,1\n")
-    assert len(answer.rows) == 2
-    assert "total" in report["notes"][0]
+def test_rows_of_totals_are_kept_or_left_out_as_the_caller_says():
+    content = "item,total\nTotal Recall,1\nEast Total,1\nnut,2\nSubtotal:,2\nTotal for 2024,3\n"
+    with refused("BAD_IMPORT", "3 rows of totals", 'totals="drop"'):
+        loaded(content)
+    assert len(loaded(content, totals="keep")[0].rows) == 5
+    answer, report = loaded(content, totals="drop")
+    assert answer.rows == [["Total Recall", 1], ["nut", 2]]
+    assert "'East Total' on line 3, 'Subtotal:' on line 5" in report["notes"][0]
 
 
 def test_a_retried_import_changes_nothing_more():

@@ -251,6 +251,18 @@ def test_whole_tables_move_in_and_out_of_a_workspace_past_the_limits(served):
     served.kernel.run("shared.put('big', sales, replace=True)")
     assert served.kernel.value("shared.get('big').equals(sales)")
     assert served.kernel.value("shared.undo() and shared.tables()") == {"big": 49_995}
+    assert served.kernel.value("share(workspace='moving.duckdb').tables()") == {"big": 49_995}
+
+
+@needs("POSIX", "deleting a file that is open")
+def test_a_workspace_whose_file_was_deleted_starts_anew(served):
+    served.kernel.run("""
+        share(workspace="anew.duckdb", init=True).put("old", sales)
+        pathlib.Path("anew.duckdb").unlink()
+        share(workspace="anew.duckdb", init=True).put("new", sales)
+        %mcp remove workspace
+    """)
+    assert served.kernel.value("share(workspace='anew.duckdb').tables()") == {"new": 2}
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,11 @@ from jupyter_mcp.data.changes.store import Store, V
 from jupyter_mcp.data.engine import Session
 from jupyter_mcp.data.limits import MIB
 from jupyter_mcp.data.names import find, no_such_table, quote
+from jupyter_mcp.data.needs import mentioned, missing_table
 from jupyter_mcp.data.rows import Bounds
-from jupyter_mcp.data.sources import mentioned, missing_table, read
+from jupyter_mcp.data.sources import read
 from jupyter_mcp.data.tokens import Statement, parse
+from jupyter_mcp.data.zones import choose_zone
 from jupyter_mcp.errors import ToolError
 
 _SELECTED = Bounds(rows=20, characters=5000)
@@ -51,7 +53,9 @@ class Rehearsal(Generic[V]):
         self.limits.check("max_writes", sum(write is not None for write in writes))
         if not any(writes):
             raise unsupported("This SQL changes nothing. Use query to read.")
-        mentioned([token for statement in statements for token in statement.tokens], self.tables)
+        tokens = [token for statement in statements for token in statement.tokens]
+        zones = (self.store.zones(self.tables[name]) for name in mentioned(tokens, self.tables))
+        self.session.use_zone(choose_zone(statements, zones))
         self._needs_all_rows = len(statements) > 1 or not self.store.patches
         for statement, write in zip(statements, writes, strict=True):
             self._with_tables(statement, write)

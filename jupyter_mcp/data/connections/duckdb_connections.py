@@ -5,6 +5,7 @@ streamed into our engine, from cursors of our own, which see only what is commit
 """
 
 from collections.abc import Mapping
+from functools import partial
 
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
@@ -13,9 +14,11 @@ from jupyter_mcp.data.connections.connection import Connection, Writer
 from jupyter_mcp.data.engine import Session
 from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.data.names import column_names, quote
+from jupyter_mcp.data.needs import Words
 from jupyter_mcp.data.rows import Bounds, Rows, fetch
 from jupyter_mcp.data.sources import Source, stream_table
 from jupyter_mcp.data.tokens import parse
+from jupyter_mcp.data.zones import ZONED_TYPES, zone_name
 
 _TABLES = """
     SELECT database_name, schema_name, table_name, database_name = current_database()
@@ -47,10 +50,16 @@ class DuckDBConnection(Connection, Source[str]):
         with self._cursor() as cursor:
             return {name: len(cursor.sql(f"FROM {path}")) for name, path in self.tables().items()}
 
-    def attach(self, session: Session, name: str, table: str) -> None:
-        stream_table(
-            lambda: session.another_cursor(self.value), f"FROM {table}", session.cursor, name
-        )
+    def attach(self, session: Session, name: str, table: str, words: Words = None) -> None:
+        new_cursor = partial(session.another_cursor, self.value)
+        stream_table(new_cursor, f"FROM {table}", session.cursor, name, words)
+
+    def zones(self, table: str) -> Mapping[str, str]:
+        with self._cursor() as cursor:
+            [(zone,)] = cursor.execute("SELECT current_setting('TimeZone')").fetchall()
+            relation = cursor.sql(f"FROM {table}")
+            kinds = zip(column_names(relation.columns), map(str, relation.types), strict=True)
+            return {name: zone_name(zone) for name, kind in kinds if kind in ZONED_TYPES}
 
     def user_in_transaction(self) -> bool:
         try:
@@ -67,6 +76,8 @@ def _in_transaction(connection: Cursor) -> bool:
     try:
         first, second = (connection.sql("SELECT txid_current()").fetchall() for _ in range(2))
     except duckdb.TransactionException:  # it is open, and an error has spoilt it
+        return True
+    except duckdb.ResourceInUseException:  # a result that is half fetched holds one open
         return True
     return first == second
 

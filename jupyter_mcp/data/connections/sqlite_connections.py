@@ -93,8 +93,8 @@ class SQLiteConnection(Connection):
                 lambda: _rows(own.execute(statement), bounds), own.interrupt
             )
 
-    def head(self, table: str, bounds: Bounds) -> Rows:
-        found = super().head(table, bounds)
+    def head(self, table: str, bounds: Bounds, values: str = "*") -> Rows:
+        found = self.select(f"SELECT {values} FROM {quote(table)}", bounds)
         with self._reader() as own:
             declared = dict(own.execute("SELECT name, type FROM pragma_table_xinfo(?)", [table]))
         types = [declared.get(name) or "ANY" for name in found.names]

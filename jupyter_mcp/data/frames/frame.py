@@ -2,6 +2,8 @@
 
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from datetime import tzinfo
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Self
@@ -12,7 +14,10 @@ from duckdb import DuckDBPyRelation as Relation
 
 from jupyter_mcp.data.changes.outcome import Column, Outcome
 from jupyter_mcp.data.names import quote
+from jupyter_mcp.data.needs import Words, needed_columns
+from jupyter_mcp.data.zones import zone_name
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.results.libraries import library_of
 
 _TABLE_TYPES = {
     "pandas": ("DataFrame", "Series"),
@@ -47,9 +52,18 @@ class Frame(ABC):
     def same_as(self, other: Self) -> bool:
         """Whether two frames of one type are identical: labels, types, NaN and null."""
 
+    @property
     @abstractmethod
-    def columns(self) -> dict[str, Any]:
-        """Each column by its name in SQL."""
+    def names(self) -> list[str]:
+        """Each column's name in SQL."""
+
+    @abstractmethod
+    def column(self, place: int) -> Any:
+        """The values of the column at this place among `names`."""
+
+    @abstractmethod
+    def column_zones(self) -> Iterable[tzinfo | str | None]:
+        """Each column's time zone, read from its type alone."""
 
     @abstractmethod
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None: ...
@@ -64,19 +78,24 @@ class Frame(ABC):
         """A frame of a new table."""
 
     @abstractmethod
-    def finer_than_sql(self) -> list[str]:
-        """The columns that have nanoseconds which SQL does not see."""
+    def is_finer_than_sql(self, values: Any) -> bool:
+        """Whether a column has nanoseconds which SQL does not see."""
 
-    @abstractmethod
-    def zones(self) -> dict[str, object]:
-        """The time zone of each column, or None. SQL sees all of them in UTC."""
+    def columns(self, words: Words = None) -> dict[str, Any]:
+        """The columns that `words` name, or all."""
+        return {name: self.column(at) for name, at in needed_columns(self.names, words).items()}
+
+    def zones(self) -> dict[str, str]:
+        """The time zone of each column that has one."""
+        pairs = zip(self.names, self.column_zones(), strict=True)
+        return {name: zone_name(zone) for name, zone in pairs if zone}
 
     def continues(self, other: "Frame") -> None:  # noqa: B027 (only pandas has an index)
         """Learn from the frame that a change gave this variable, if this is still that one."""
 
-    def attach(self, cursor: Cursor, name: str) -> None:
+    def attach(self, cursor: Cursor, name: str, words: Words = None) -> None:
         """Make this the temporary view `name`."""
-        columns = self.columns()
+        columns = self.columns(words)
         if not columns:
             raise ToolError(f"{name} has no columns, and so is no table to SQL.")
         if (error := self._failure(cursor, name, columns)) is None:
@@ -84,7 +103,7 @@ class Frame(ABC):
         for column, values in columns.items():
             if self._failure(cursor, name, {column: values}):
                 raise ToolError(
-                    f"SQL cannot read the column {quote(column)} of {name} ({values_type(values)})."
+                    f"SQL cannot read the column {quote(column)} of {name} ({_type_of(values)})."
                     " The notebook's user can convert it, or share a frame without it.",
                     "UNSUPPORTED_COLUMN",
                 )
@@ -100,7 +119,7 @@ class Frame(ABC):
         return None
 
 
-def values_type(values: Any) -> str:
+def _type_of(values: Any) -> str:
     return str(values.dtype if hasattr(values, "dtype") else values.type)
 
 
@@ -122,6 +141,10 @@ def fresh_values(outcome: Outcome, column: Column) -> Relation:
     return relation
 
 
+def note_first_values(outcome: Outcome, column: Column, kind: object) -> None:
+    outcome.notes.append(f"{column.name} held only nulls, and becomes {kind}.")
+
+
 def cannot_hold(column: str, kind: object, advice: str = "") -> ToolError:
     advice = advice or "Give it another type first, with ALTER TABLE … ALTER COLUMN … TYPE."
     return ToolError(
@@ -141,8 +164,8 @@ def not_one_column(outcome: Outcome) -> ToolError:
 def as_frame(value: object) -> Frame | None:
     """`value` as a frame, if it is one. Only a library that is loaded can have made it."""
     for library, names in _TABLE_TYPES.items():
-        module = sys.modules.get(library)
-        if issubclass(type(value), tuple(getattr(module, n) for n in names if hasattr(module, n))):
+        module = library_of(value, library)
+        if module and issubclass(type(value), tuple(getattr(module, name) for name in names)):
             return frame_type(library)(value)
     return None
 

@@ -1,6 +1,7 @@
 """One pandas column: on its way into SQL, on its way back, and beside its former self."""
 
 from contextlib import suppress
+from datetime import tzinfo
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,12 @@ def as_series(values: Any) -> Any:
     return pd.Series(array, dtype=array.dtype, copy=False)
 
 
+def zone_of(dtype: Any) -> tzinfo | str | None:
+    if isinstance(dtype, pd.CategoricalDtype):
+        dtype = dtype.categories.dtype
+    return getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+
+
 def readable(series: Any) -> Any:
     """`series` in a form that DuckDB reads rightly. What has no type in SQL becomes text."""
     dtype = series.dtype
@@ -36,9 +43,7 @@ def readable(series: Any) -> Any:
         return as_series(levels.array.take(series.cat.codes.to_numpy(), allow_fill=True))
     if isinstance(dtype, pd.SparseDtype):
         return readable(series.sparse.to_dense())
-    if isinstance(dtype, pd.ArrowDtype) or dtype.kind in "iufbmM":
-        return series
-    if isinstance(dtype, pd.StringDtype):
+    if isinstance(dtype, pd.ArrowDtype | pd.StringDtype) or dtype.kind in "iufbmM":
         return series
     return _readable_objects(series) if dtype == np.dtype(object) else as_text(series)
 
@@ -146,7 +151,8 @@ def _with_room(old: Any, fresh: Any, name: str, notes: list[str]) -> Any:
             raise cannot_hold(name, "an ordered categorical", advice)
         if len(new):
             old = old.astype(pd.CategoricalDtype(dtype.categories.append(new)))
-            notes.append(f"{name} gains {len(new)} categories, such as {str(new[0])[:50]}.")
+            gain = "the category" if len(new) == 1 else f"{len(new):,} categories, such as"
+            notes.append(f"{name} gains {gain} {str(new[0])[:50]}.")
     return old
 
 

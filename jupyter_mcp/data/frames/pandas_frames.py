@@ -1,5 +1,7 @@
 """pandas frames and series. To SQL, the levels of an index that says something are columns."""
 
+from collections.abc import Iterable
+from datetime import tzinfo
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,6 +21,7 @@ from jupyter_mcp.data.frames.pandas_columns import (
     positions,
     readable,
     starts_with_text,
+    zone_of,
 )
 from jupyter_mcp.data.names import column_names, quote
 from jupyter_mcp.results.tables import has_meaningful_index
@@ -51,24 +54,18 @@ class PandasFrame(Frame):
             else self.value.columns
         )
 
-    @cached_property
-    def _series(self) -> list[Any]:
-        series = [self.value] if self._is_series else [each for _, each in self.value.items()]
-        return list(map(as_series, series))
+    @property
+    def _depth(self) -> int:
+        """How many levels of the index are columns."""
+        return 0 if self.numbered else int(self.value.index.nlevels)
 
     @property
-    def _levels(self) -> list[Any]:
-        index = self.value.index
-        return (
-            []
-            if self.numbered
-            else [as_series(index.get_level_values(n)) for n in range(index.nlevels)]
-        )
+    def _series(self) -> list[Any]:
+        return [self.column(self._depth + place) for place in range(len(self._labels))]
 
     @cached_property
     def size(self) -> int:
-        index = 0 if self.numbered else self.rows * 8 * self.value.index.nlevels
-        return index + sum(int(series.nbytes) for series in self._series)
+        return self.rows * 8 * self._depth + sum(int(series.nbytes) for series in self._series)
 
     def copy(self) -> Self:
         return type(self)(self.value.copy(deep=True), self.numbered)
@@ -78,11 +75,12 @@ class PandasFrame(Frame):
         return (
             _same_index(ours.index, theirs.index)
             and _same_index(self._labels, other._labels)
-            and _same_notes(ours.attrs, theirs.attrs)
+            and repr(ours.attrs) == repr(theirs.attrs)  # an array there has no plain answer to ==
             and all(map(identical, self._series, other._series))
         )
 
-    def _names(self) -> list[str]:
+    @cached_property
+    def names(self) -> list[str]:
         """The levels of the index come first, but a column has the first claim to a name."""
         levels = [] if self.numbered else self.value.index.names
         unnamed = ["index"] if len(levels) == 1 else [f"level_{n}" for n in range(len(levels))]
@@ -91,8 +89,16 @@ class PandasFrame(Frame):
         names = column_names([*labels, *levels])
         return names[len(labels) :] + names[: len(labels)]
 
-    def columns(self) -> dict[str, Any]:
-        return dict(zip(self._names(), [*self._levels, *self._series], strict=True))
+    def column(self, place: int) -> Any:
+        if place < self._depth:
+            return as_series(self.value.index.get_level_values(place))
+        return as_series(self.value if self._is_series else self.value.iloc[:, place - self._depth])
+
+    def column_zones(self) -> Iterable[tzinfo | str | None]:
+        index = self.value.index
+        levels = getattr(index, "levels", [index])[: self._depth]
+        dtypes = [self.value.dtype] if self._is_series else self.value.dtypes
+        return map(zone_of, [*(level.dtype for level in levels), *dtypes])
 
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
         columns = {key: readable(series) for key, series in columns.items()}
@@ -109,28 +115,18 @@ class PandasFrame(Frame):
             }
             _register(cursor, name, columns | texts)
 
-    def finer_than_sql(self) -> list[str]:
-        return [
-            name
-            for name, series in self.columns().items()
-            if (series.dtype.kind == "m" or isinstance(series.dtype, pd.DatetimeTZDtype))
-            and series.dt.unit == "ns"
-            and (series.dropna().astype("int64") % 1000).any()
-        ]
-
-    def zones(self) -> dict[str, object]:
-        columns = self.columns().items()
-        kinds = {name: getattr(each.dtype, "pyarrow_dtype", each.dtype) for name, each in columns}
-        return {name: getattr(kind, "tz", None) for name, kind in kinds.items()}
+    def is_finer_than_sql(self, values: Any) -> bool:
+        is_cut = values.dtype.kind == "m" or isinstance(values.dtype, pd.DatetimeTZDtype)
+        in_nanoseconds = is_cut and values.dt.unit == "ns"
+        return bool(in_nanoseconds and (values.dropna().astype("int64") % 1000).any())
 
     def patched(self, outcome: Outcome) -> Self:
-        old, names = [*self._levels, *self._series], self._names()
-        depth = len(old) - len(self._labels)
+        names, depth = self.names, self._depth
 
         def rebuilt(column: Column) -> Any:
             if column.whole or column.source is None:
                 return fresh_series(outcome, column)
-            return patched_series(old[column.source], outcome, column)
+            return patched_series(self.column(column.source), outcome, column)
 
         levels = [c for c in outcome.columns if c.source is not None and c.source < depth]
         others = outcome.columns[len(levels) :]
@@ -226,8 +222,3 @@ def _index_of(levels: list[Any], rows: int) -> Any:
 
 def _same_index(first: Any, second: Any) -> bool:
     return bool(first.identical(second)) and list(first.names) == list(second.names)
-
-
-def _same_notes(first: Any, second: Any) -> bool:
-    # `attrs` can hold arrays, which have no plain answer to ==.
-    return repr(first) == repr(second)

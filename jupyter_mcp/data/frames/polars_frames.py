@@ -1,12 +1,20 @@
 """polars frames and series."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Self
 
 import polars as pl
 from duckdb import DuckDBPyConnection as Cursor
 
 from jupyter_mcp.data.changes.outcome import Column, Outcome
-from jupyter_mcp.data.frames.frame import Frame, cannot_hold, fresh_values, not_one_column
+from jupyter_mcp.data.frames.frame import (
+    Frame,
+    cannot_hold,
+    fresh_values,
+    not_one_column,
+    note_first_values,
+)
 from jupyter_mcp.data.names import column_names
 from jupyter_mcp.data.sources import Stream
 
@@ -19,7 +27,7 @@ _STAND_INS = {
 
 
 class PolarsFrame(Frame):
-    @property
+    @cached_property
     def _series(self) -> list[pl.Series]:
         return [self.value] if isinstance(self.value, pl.Series) else self.value.get_columns()
 
@@ -48,29 +56,28 @@ class PolarsFrame(Frame):
         ours, theirs = self._series, other._series
         return len(ours) == len(theirs) and all(map(_same, ours, theirs))
 
-    def columns(self) -> dict[str, Any]:
-        series = self._series
+    @cached_property
+    def names(self) -> list[str]:
         unnamed = "value" if isinstance(self.value, pl.Series) else ""
-        return dict(zip(column_names(s.name or unnamed for s in series), series, strict=True))
+        return column_names(series.name or unnamed for series in self._series)
+
+    def column(self, place: int) -> pl.Series:
+        return self._series[place]
+
+    def column_zones(self) -> Iterable[str | None]:
+        return (getattr(series.dtype, "time_zone", None) for series in self._series)
 
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
         frame = pl.DataFrame({key: _readable(series) for key, series in columns.items()})
         cursor.register(name, Stream(lambda: frame))
 
-    def finer_than_sql(self) -> list[str]:
-        return [
-            name
-            for name, series in self.columns().items()
-            if series.dtype == pl.Duration("ns") and (series.to_physical() % 1000 != 0).any()
-        ]
-
-    def zones(self) -> dict[str, object]:
-        return {name: getattr(s.dtype, "time_zone", None) for name, s in self.columns().items()}
+    def is_finer_than_sql(self, values: Any) -> bool:
+        return bool(values.dtype == pl.Duration("ns") and (values.to_physical() % 1000 != 0).any())
 
     def patched(self, outcome: Outcome) -> Self:
         if isinstance(self.value, pl.Series) and len(outcome.columns) != 1:
             raise not_one_column(outcome)
-        names, old = list(self.columns()), self._series
+        names, old = self.names, self._series
         series = []
         for column in outcome.columns:
             source, label = column.source, column.name
@@ -129,7 +136,7 @@ def _patched(old: pl.Series, outcome: Outcome, column: Column) -> pl.Series:
     if column.changed or outcome.added:
         fresh = _fresh(outcome, column)
         if old.dtype == pl.Null and fresh.null_count() < len(fresh):
-            outcome.notes.append(f"{column.name} held only nulls, and becomes {fresh.dtype}.")
+            note_first_values(outcome, column, fresh.dtype)
             old = old.cast(fresh.dtype)
         pool = [old, _fitted(fresh, old.dtype, column.name).alias(old.name)]
     elif not outcome.removed:

@@ -1,12 +1,14 @@
 """Arrow tables, and the Arrow columns that pandas frames can have."""
 
+from collections.abc import Iterable
+from functools import cached_property
 from typing import Any, Self
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection as Cursor
 
 from jupyter_mcp.data.changes.outcome import Column, Outcome
-from jupyter_mcp.data.frames.frame import Frame, cannot_hold, fresh_values
+from jupyter_mcp.data.frames.frame import Frame, cannot_hold, fresh_values, note_first_values
 from jupyter_mcp.data.names import column_names
 
 
@@ -33,41 +35,41 @@ class ArrowFrame(Frame):
             map(same_values, self._table.columns, other._table.columns)
         )
 
-    def columns(self) -> dict[str, Any]:
-        return dict(zip(column_names(self.value.schema.names), self._table.columns, strict=True))
+    @cached_property
+    def names(self) -> list[str]:
+        return column_names(self.value.schema.names)
+
+    def column(self, place: int) -> Any:
+        return self._table.column(place)
+
+    def column_zones(self) -> Iterable[str | None]:
+        return (getattr(kind, "tz", None) for kind in self.value.schema.types)
 
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
-        cursor.register(name, pa.table({key: readable(values) for key, values in columns.items()}))
+        cursor.register(name, pa.table({key: _readable(values) for key, values in columns.items()}))
 
-    def finer_than_sql(self) -> list[str]:
-        return [
-            name
-            for name, values in self.columns().items()
-            if values.type == pa.duration("ns")
-            and not values.cast(pa.duration("us"), safe=False).cast(values.type).equals(values)
-        ]
-
-    def zones(self) -> dict[str, object]:
-        return {name: getattr(values.type, "tz", None) for name, values in self.columns().items()}
+    def is_finer_than_sql(self, values: Any) -> bool:
+        if values.type != pa.duration("ns"):
+            return False
+        return not values.cast(pa.duration("us"), safe=False).cast(values.type).equals(values)
 
     def patched(self, outcome: Outcome) -> Self:
-        table, names = self._table, list(self.columns())
-        fields, columns = [], []
+        schema, fields, columns = self.value.schema, [], []
         for column in outcome.columns:
-            if column.whole or column.source is None:
+            source, label = column.source, column.name
+            if source is not None and self.names[source] == column.name:
+                label = schema.field(source).name
+            if source is None or column.whole:
                 values = _fresh(outcome, column)
-                field = pa.field(column.name, values.type)
+                field = pa.field(label, values.type)
             else:
-                values = patched_values(table.column(column.source), outcome, column)
-                field = table.field(column.source).with_type(values.type)
-            if column.source is not None:
-                kept = names[column.source] == column.name
-                field = field.with_name(table.field(column.source).name if kept else column.name)
+                values = patched_values(self.column(source), outcome, column)
+                field = schema.field(source).with_type(values.type).with_name(label)
             if values.null_count and not field.nullable:
                 raise cannot_hold(column.name, f"{field.type} not null", "Give it a value.")
             fields.append(field)
             columns.append(values)
-        return self._like(columns, pa.schema(fields, table.schema.metadata))
+        return self._like(columns, pa.schema(fields, schema.metadata))
 
     @classmethod
     def create(cls, outcome: Outcome) -> Self:
@@ -77,7 +79,7 @@ class ArrowFrame(Frame):
 FRAME = ArrowFrame
 
 
-def readable(values: Any) -> Any:
+def _readable(values: Any) -> Any:
     return values.cast(pa.float32()) if values.type == pa.float16() else values
 
 
@@ -106,7 +108,7 @@ def patched_values(old: Any, outcome: Outcome, column: Column) -> Any:
     if column.changed or outcome.added:
         fresh = _fresh(outcome, column)
         if old.type == pa.null() and fresh.null_count < len(fresh):
-            outcome.notes.append(f"{column.name} held only nulls, and becomes {fresh.type}.")
+            note_first_values(outcome, column, fresh.type)
             old = old.cast(fresh.type)
         old = pa.chunked_array([*old.chunks, *_fitted(fresh, old, column.name).chunks], old.type)
     elif not outcome.removed:

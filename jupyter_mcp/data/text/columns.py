@@ -6,7 +6,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from jupyter_mcp.data.text.grids import Number, Reading, json_text
+from jupyter_mcp.data.text.grids import Reading
+from jupyter_mcp.data.text.json_grids import Number, json_text
 
 _INTEGER = re.compile(r"-?(?:0|[1-9][0-9]{0,18})")
 _REAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")

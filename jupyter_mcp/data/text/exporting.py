@@ -26,7 +26,7 @@ def export(database: Database, table: str, form: Format, max_length: int) -> str
         f"{_exact(quote(name), form, database.dialect)} AS {quote(name)}" for name in shape.names
     )
     bounds = Bounds(limits.max_export_rows, 4 * max_length)  # JSON is longer than CSV
-    found = database.select(f"SELECT {values} FROM {quote(table)}", bounds)
+    found = database.head(table, bounds, values)
     advice = "Read it in parts with query."
     if found.truncated and len(found.rows) == limits.max_export_rows:
         raise limits.refusal("max_export_rows", advice)

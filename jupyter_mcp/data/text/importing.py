@@ -14,9 +14,21 @@ from jupyter_mcp.data.changes.workspace import Workspace
 from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.data.names import column_names, literal, quote
 from jupyter_mcp.data.text.columns import Typed, typed
-from jupyter_mcp.data.text.grids import Format, Reading, bad_import, read_grid
+from jupyter_mcp.data.text.csv_grids import read_csv
+from jupyter_mcp.data.text.grids import Format, Grid, Reading, bad_import
+from jupyter_mcp.data.text.json_grids import read_json
 
-_TOTAL = re.compile(r"\s*(?:grand )?(?:totals?|sum)\b", re.I)
+
+def read_grid(content: str, form: Format, reading: Reading, limits: Limits) -> Grid:
+    limits.check("max_import_bytes", len(content.encode(errors="replace")))
+    if re.search("[\0\ud800-\udfff\ufffd]", content):
+        raise bad_import("The content has broken characters. Decode the file in its own encoding.")
+    content = content.removeprefix("\ufeff")
+    if not content.strip():
+        raise bad_import("The content is empty.")
+    if form == "csv":
+        return read_csv(content, reading, limits)
+    return read_json(content, form == "jsonl", limits)
 
 
 @dataclass(frozen=True)
@@ -44,8 +56,7 @@ class Import:
             for label, name in zip(grid.labels, names, strict=True)
             if label and label != name
         ]
-        if form == "csv" and grid.rows and any(map(_TOTAL.match, grid.rows[-1][:2])):
-            notes.append("The last row looks like a total. It is kept, so a sum would count it.")
+        notes += grid.notes
         columns = {}
         for place, name in enumerate(names):
             column = columns[name] = typed(

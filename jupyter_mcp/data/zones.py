@@ -1,0 +1,114 @@
+"""The time zone in which some SQL runs, which is that of its columns.
+
+To DuckDB a time with a zone is only an instant. Its date, its hour, and the meaning of a time that
+is written beside it, all follow one setting.
+"""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import time, timezone, tzinfo
+
+from jupyter_mcp.data.tokens import Statement, Token
+from jupyter_mcp.errors import ToolError
+
+UTC = "UTC"
+ZONED_TYPES = ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
+
+_OFFSET = re.compile(r"([+-]\d\d):?(\d\d)?")
+_FILE = re.compile(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)")  # as dateutil names a zone
+# What can stand before a time, in an expression that is still a time.
+_AROUND_A_TIME = re.compile(r"[(.]|SELECT|MIN|MAX|LAG|LEAD|(FIRST|LAST)(_VALUE)?|COALESCE")
+
+
+def zone_name(zone: tzinfo | str) -> str:
+    """What DuckDB calls a frame's zone. Of `UTC+05:30` it would drop the minutes."""
+    name = str(zone)
+    if file := _FILE.fullmatch(name):
+        name = file[1]
+    elif isinstance(zone, tzinfo) and (offset := zone.utcoffset(None)) is not None:
+        name = time(tzinfo=timezone(offset)).strftime("%z")
+    if fixed := _OFFSET.fullmatch(name):
+        hours, minutes = fixed[1], fixed[2] or "00"
+        # The names under Etc count westwards.
+        name = f"Etc/GMT{-int(hours):+}" if minutes == "00" else f"GMT{hours}:{minutes}"
+    return UTC if name.upper() in ("UTC", "ETC/UTC", "ETC/GMT+0") else name
+
+
+def known_to_python(zone: str) -> str:
+    """The zone for values that leave SQL. Only DuckDB has names for offsets such as +05:30."""
+    return UTC if zone.startswith("GMT") else zone
+
+
+def common_zone(columns: Mapping[str, str]) -> str:
+    """The zone in which to show a table, given that of each zoned column."""
+    zones = set(columns.values())
+    return zones.pop() if len(zones) == 1 else UTC
+
+
+def choose_zone(statements: Sequence[Statement], tables: Iterable[Mapping[str, str]]) -> str:
+    """The zone for `statements`, given that of each zoned column of their tables.
+
+    Raises:
+        ToolError: Any one zone could give a wrong result.
+    """
+    columns = {(name.lower(), zone) for table in tables for name, zone in table.items()}
+    if not columns:
+        return UTC
+    words = {token.name.lower() for statement in statements for token in statement.tokens}
+    fills_all = any(_inserts_whole_rows(statement.tokens) for statement in statements)
+    named = {pair for pair in columns if pair[0] in words or "columns" in words or fills_all}
+    names, zones = {name for name, _ in named}, {zone for _, zone in named or columns}
+    if len(zones) > 1:
+        if names and not all(_states_its_zones(statement, names) for statement in statements):
+            listed = ", ".join(f"{name} is in {zone}" for name, zone in sorted(named))
+            raise ToolError(
+                f"SQL works in one time zone at a time, but {listed}. Follow each use of them, "
+                "and each time that is written to them, with AT TIME ZONE '…': a column's own "
+                "zone for its dates and hours, or one zone for all to compare them.",
+                "UNSUPPORTED_SQL",
+            )
+        return UTC
+    [zone] = zones
+    has_summer_time = not zone.startswith((UTC, "GMT", "Etc/"))
+    if has_summer_time and names and any(_subtracts(s.tokens, names) for s in statements):
+        raise ToolError(
+            f"In {zone}, subtracting one time from another would miss a change of the clocks. "
+            "Write date_diff('second', earlier, later), or follow both with AT TIME ZONE 'UTC'.",
+            "UNSUPPORTED_SQL",
+        )
+    return zone
+
+
+def _inserts_whole_rows(tokens: Sequence[Token]) -> bool:
+    return [token.word for token in tokens[:4:3]] == ["INSERT", "VALUES"]
+
+
+def _states_its_zones(statement: Statement, names: set[str]) -> bool:
+    words = ["", *(token.word for token in statement.tokens), ""]
+    if not statement.is_query and "AT" in words:
+        return True  # a column that is written to has to stand alone
+    return not _inserts_whole_rows(statement.tokens) and all(
+        before == "AS" or after == "AT"
+        for before, token, after in zip(words, statement.tokens, words[2:], strict=False)
+        if token.name.lower() in names or token.word == "COLUMNS"
+    )
+
+
+def _subtracts(tokens: Sequence[Token], columns: set[str]) -> bool:
+    """Whether a minus stands before one of `columns`, or before an alias of one."""
+    times = {*columns, "now", "current_timestamp", "timestamptz"}
+    words = [*(token.word for token in tokens), ""]
+
+    def is_time(at: int) -> bool:
+        while at < len(tokens) and (_AROUND_A_TIME.fullmatch(words[at]) or words[at + 1] == "."):
+            at += 1
+        is_named = at < len(tokens) and tokens[at].name.lower() in times
+        return is_named and words[at + 1] not in (":", "AT")
+
+    starts: dict[int, int] = {}  # of the expression in a list, at each depth
+    for at, token in enumerate(tokens[:-1]):
+        if token.word in ("SELECT", ","):
+            starts[token.depth] = at + 1
+        elif token.word == "AS" and token.depth in starts and is_time(starts.pop(token.depth)):
+            times.add(tokens[at + 1].name.lower())
+    return any(is_time(at + 1) for at, word in enumerate(words) if word == "-")

@@ -1,0 +1,117 @@
+"""Dates and hours in SQL are those that the user sees in the notebook."""
+
+import datetime as dt
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from dateutil import tz
+
+from support.data import Notebook, refused
+
+CONVERSIONS = {
+    "pandas": pd.DataFrame,
+    "index": lambda frame: frame.set_index("a"),
+    "levels": lambda frame: frame.set_index(["a", "n"]),
+    "categories": lambda frame: frame.astype({"a": "category"}),
+    "arrow in pandas": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
+    "polars": pl.from_pandas,
+    "pyarrow": pa.table,
+}
+BY_DAY = "SELECT a::DATE, sum(n) FROM t GROUP BY 1 ORDER BY 1"
+DAYS = [["2024-03-30", 1], ["2024-03-31", 5]]
+
+
+def times(zone):
+    local = pd.to_datetime(["2024-03-30 23:50", "2024-03-31 00:10", "2024-03-31 23:50"])
+    return pd.DataFrame({"a": local.as_unit("us").tz_localize(zone), "n": [1, 2, 3]})
+
+
+@pytest.mark.parametrize("kind", CONVERSIONS)
+def test_days_and_written_times_are_in_the_columns_zone(kind):
+    book = Notebook(t=CONVERSIONS[kind](times("Asia/Tokyo")))
+    assert book.rows(BY_DAY) == DAYS
+    found = book.rows("SELECT a, hour(a) FROM t WHERE a < '2024-03-31'")
+    assert found == [["2024-03-30T23:50:00+09:00", 23]]
+    assert book.data.variables.describe("t")["columns"][0]["timezone"] == "Asia/Tokyo"
+    book.change("CREATE TABLE u AS FROM t")
+    assert book.rows(BY_DAY.replace("FROM t", "FROM u")) == DAYS
+    assert book.rows("SELECT current_setting('TimeZone')") == [["UTC"]]
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pa.table])
+@pytest.mark.parametrize(
+    "zone",
+    ["UTC", "+05:30", "-03:30", tz.gettz("Europe/Paris"), dt.timezone(dt.timedelta(hours=2), "X")],
+    ids=str,
+)
+def test_a_zone_counts_however_it_was_given(convert, zone):
+    book = Notebook(t=convert(times(zone)))
+    book.change("UPDATE t SET a = '2024-03-31 00:05' WHERE n = 2; CREATE TABLE u AS FROM t")
+    assert book.rows(BY_DAY) == DAYS
+    changed, copied = (pa.table(book.names[name])["a"][1].as_py() for name in "tu")
+    assert (changed.time(), copied) == (dt.time(0, 5), changed)
+    [[[listed]]] = book.rows("SELECT [a] FROM t WHERE n = 2")
+    assert dt.datetime.fromisoformat(listed) == changed
+
+
+def test_a_workspace_keeps_the_zone_through_changes_and_restarts(tmp_path):
+    book = Notebook(frame=times("Asia/Tokyo")).open(tmp_path / "w.duckdb")
+    frame, durable = book.data.variables.tables()["frame"], book.data.durable
+    book.data.remove("frame")
+    book.workspace.put("s", durable.stage_frame(frame), "tester")
+    book.change("ALTER TABLE s ADD COLUMN more INT; CREATE TABLE t AS SELECT a, n FROM s")
+    durable = book.open(tmp_path / "w.duckdb").data.durable
+    assert book.rows(BY_DAY) == book.rows(BY_DAY.replace("FROM t", "FROM s")) == DAYS
+    assert durable.read_frame(durable.tables()["t"], type(frame)).value.equals(frame.value)
+    book.data.remove("workspace")
+
+
+def test_a_duckdb_connection_is_read_in_the_zone_of_its_database():
+    with duckdb.connect() as db:
+        db.from_df(times("Asia/Tokyo")).to_table("t")
+        db.execute("SET GLOBAL TimeZone = 'Asia/Tokyo'")
+        assert Notebook(db=db).rows(BY_DAY, "db") == DAYS
+
+
+def test_columns_of_two_zones_are_used_one_at_a_time_or_with_their_zones():
+    frame = times("Asia/Tokyo").assign(b=times("America/Lima").a)
+    book = Notebook(t=frame)
+    assert book.rows(BY_DAY) == book.rows(BY_DAY.replace("a::", "b::")) == DAYS
+    assert len(book.rows("FROM t")) == book.data.variables.describe("t")["rows"] == 3
+    a, b = "a AT TIME ZONE 'Asia/Tokyo'", "b AT TIME ZONE 'America/Lima'"
+    assert book.rows(f"SELECT bool_and({a} = {b}) AS a FROM t") == [[True]]
+    for values in ("a::DATE, b::DATE", f"{a}, b::DATE", "COLUMNS('a|b')::DATE"):
+        with refused("UNSUPPORTED_SQL", "a is in Asia/Tokyo, b is in America/Lima"):
+            book.rows(f"SELECT {values} FROM t")
+    with refused("UNSUPPORTED_SQL", "AT TIME ZONE"):
+        book.preview("INSERT INTO t VALUES ('2024-01-01', 4, '2024-01-01')")
+    book.change(f"INSERT INTO t (a, b) VALUES (NULL, TIMESTAMP '2024-01-01' {b[2:]})")
+    assert book.names["t"].b[3] == pd.Timestamp("2024-01-01", tz="America/Lima")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT max(a) - min(t.a) FROM t",
+        "SELECT a - lag(a) OVER (ORDER BY a) FROM t",
+        "SELECT a - (SELECT min(a) FROM t) FROM t",
+        "SELECT z - y FROM (SELECT min(a) AS y, max(a) AS z FROM t)",
+    ],
+)
+def test_a_difference_that_could_miss_a_change_of_the_clocks_is_refused(sql):
+    with refused("UNSUPPORTED_SQL", "date_diff"):
+        Notebook(t=times("Europe/Paris")).rows(sql)
+    assert Notebook(t=times("UTC")).rows(sql)
+
+
+def test_other_differences_are_exact():
+    sql = """
+        SELECT date_diff('second', min(a), max(a)), epoch(max(a)) - epoch(min(a)),
+            epoch(max(a AT TIME ZONE 'UTC') - min(a AT TIME ZONE 'UTC')),
+            max(a::DATE) - min(a::DATE), hour(min(a - INTERVAL 1 HOUR)), max(n) - min(n)
+        FROM t
+    """
+    assert Notebook(t=times("Europe/Paris")).rows(sql) == [[*[23 * 3600] * 3, 1, 22, 2]]
