@@ -3,8 +3,10 @@
 Gateways use these rules to decide what to list, and the kernel applies the same ones to each call.
 """
 
+import unicodedata
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from jupyter_mcp.link.catalog import Entry
@@ -31,7 +33,9 @@ class Caller(NamedTuple):
 
     def may_reach(self, path: str | None) -> bool:
         """Whether the notebook at `path` exists, as far as this caller can tell."""
-        return self.notebooks is None or path in self.notebooks
+        if self.notebooks is None or path in self.notebooks:
+            return True
+        return path is not None and any(_is_respelt(path, named) for named in self.notebooks)
 
     def may_use(self, entry: Entry) -> bool:
         """Whether this caller may see and use a tool, resource or prompt of such a notebook."""
@@ -47,3 +51,15 @@ class Caller(NamedTuple):
 
 
 OWNER = Caller(id="owner", name="owner", owner=True)
+
+
+def folded(path: str) -> str:
+    """`path` as a disk reads it that ignores case and how accents are composed, as macOS's do."""
+    return unicodedata.normalize("NFC", path).casefold()
+
+
+def _is_respelt(path: str, other: str) -> bool:
+    try:
+        return folded(path) == folded(other) and Path(path).samefile(other)
+    except OSError:
+        return False

@@ -1,8 +1,8 @@
 """The owner's token and the guests'.
 
 Each token has a file of its own in an owner-only folder, and names that file: `jmcp_KEY_SECRET`.
-So checking one is a single read, revoking one is a single unlink, and writers need no lock.
-A guest's file holds only a hash of the token.
+So checking one is a single read, for which writers' lock is not needed. A guest's file holds only a
+hash of the token.
 """
 
 import hashlib
@@ -13,14 +13,15 @@ import re
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager, suppress
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from jupyter_core.paths import jupyter_data_dir
 
-from jupyter_mcp.access.caller import OWNER, Caller
+from jupyter_mcp.access.caller import OWNER, Caller, folded
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.storage import despite_readers, private_folder, write_atomically
 
@@ -144,21 +145,40 @@ class Tokens:
     def revoke(self, name: str) -> None:
         """End a guest's token, from their next request on."""
         try:
-            despite_readers(self._path(_key(name)).unlink)
+            with self._writing():
+                despite_readers(self._path(_key(name)).unlink)
         except FileNotFoundError:
             raise UsageError(
                 f"There is no guest called {name!r}. See them with: jupyter mcp token list"
             ) from None
 
+    def release(self, path: str) -> None:
+        """Take a notebook or folder that has left `path` out of every guest's token.
+
+        Otherwise the token would open whichever notebook takes that path next. A token that is
+        left with no notebook is revoked.
+        """
+        gone = folded(path)
+        for key in self._keys():
+            # A file that cannot be read admits nobody, and must not shield the others.
+            with self._writing(), suppress(FileNotFoundError, UsageError):
+                named = (guest := self._guest(key)).notebooks or ()
+                kept = [one for one in named if not Path(folded(one)).is_relative_to(gone)]
+                if named and not kept:
+                    despite_readers(self._path(key).unlink)
+                elif len(kept) < len(named):
+                    self._write(key, asdict(replace(guest, notebooks=kept)))
+
     def list(self) -> Sequence[Guest]:
         """The guests by name, with those whose tokens have expired."""
         guests = []
-        for path in self.folder.glob(f"{'[0-9a-f]' * 16}.json"):
-            try:
-                guests.append(self._guest(path.stem))
-            except FileNotFoundError:
-                continue  # revoked just now
+        for key in self._keys():
+            with suppress(FileNotFoundError):  # revoked just now
+                guests.append(self._guest(key))
         return sorted(guests, key=lambda guest: guest.name)
+
+    def _keys(self) -> Sequence[str]:
+        return [path.stem for path in self.folder.glob(f"{'[0-9a-f]' * 16}.json")]
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}.json"
@@ -177,18 +197,22 @@ class Tokens:
         owner: _Owner = _parse(_Owner, *self._read("owner"))
         return owner.token
 
+    def _writing(self) -> AbstractContextManager[object]:
+        from filelock import FileLock  # most processes only read
+
+        lock = private_folder(self.folder.parent) / "tokens.lock"
+        private_folder(self.folder)
+        return FileLock(lock)
+
+    def _write(self, key: str, record: dict[str, Any]) -> None:
+        write_atomically(self._path(key), json.dumps({"version": _VERSION, **record}).encode())
+
     def _claim(self, key: str, record: dict[str, Any]) -> bool:
         """Store `record`, unless another writer has taken `key`."""
-        private_folder(self.folder.parent)
-        draft = private_folder(self.folder) / f".{secrets.token_hex()}"
-        write_atomically(draft, json.dumps({"version": _VERSION, **record}).encode())
-        try:
-            self._path(key).hardlink_to(draft)  # unlike a rename, this never overwrites
-        except FileExistsError:
-            return False
-        finally:
-            despite_readers(draft.unlink)
-        return True
+        with self._writing():
+            if is_free := not self._path(key).exists():
+                self._write(key, record)
+        return is_free
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,29 @@ def test_a_guest_has_what_the_token_was_made_with(tokens, home):
     assert caller.notebooks == [str(home.resolve() / "a.ipynb")]
 
 
+def test_a_released_path_leaves_every_token_and_the_rest_stays(tokens, home):
+    paths = [str(home.resolve() / name) for name in ("q3/a.ipynb", "q30/a.ipynb", "b.ipynb")]
+    made = [tokens.create(f"guest{n}", notebooks=paths[:n] or None) for n in range(4)]
+    (tokens.folder / f"{'0' * 16}.json").write_text("damaged")
+    tokens.release(str(home.resolve() / "q3"))
+    tokens.release(paths[2])
+    assert tokens.identify(made.pop(1)) is None
+    assert [tokens.identify(token).notebooks for token in made] == [None, [paths[1]], [paths[1]]]
+
+
+def test_another_spelling_of_a_path_counts_only_where_it_is_the_same_file(tokens, home):
+    served, typed = home.resolve() / "A\u0308.ipynb", home.resolve() / "\u00e4.ipynb"
+    served.touch()
+    guest = tokens.identify(tokens.create("ana", notebooks=[typed]))
+    if not typed.exists():  # this disk tells the two apart
+        typed.touch()
+        assert not guest.may_reach(str(served))
+        typed.unlink()
+        assert not guest.may_reach(str(served))
+        typed.hardlink_to(served)
+    assert guest.may_reach(str(served))
+
+
 def test_a_token_that_is_not_exactly_ours_is_nobodys(tokens):
     for token in (tokens.create("ana", notebooks=None), tokens.owner()):
         changed = token[:-1] + ("0" if token[-1] != "0" else "1")
