@@ -12,11 +12,13 @@ def in_kernel() -> bool:
     return hasattr(running_shell(), "kernel")
 
 
+def can_type() -> bool:
+    return in_kernel() or bool(sys.stdin and sys.stdin.isatty())
+
+
 def ask(prompt: str, secret: bool = False) -> str | None:
     """A typed line, or None at once if nobody can type one."""
-    if threading.current_thread() is not threading.main_thread():
-        return None
-    if not (in_kernel() or (sys.stdin and sys.stdin.isatty())):
+    if threading.current_thread() is not threading.main_thread() or not can_type():
         return None
     try:
         return getpass.getpass(prompt) if secret else input(prompt)

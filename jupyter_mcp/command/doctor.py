@@ -62,6 +62,12 @@ def run(arguments: Namespace) -> int:
     return 0 if healthy else 1
 
 
+def _run(*words: str) -> str:
+    # Windows' shells do not take single quotes, which shlex puts around any path with a backslash.
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return f"Run: {join(words)}"
+
+
 def _kernels() -> Iterator[_Finding]:
     for name, found in sorted(KernelSpecManager().get_all_specs().items()):
         match found["spec"]["argv"]:
@@ -76,8 +82,8 @@ def _kernels() -> Iterator[_Finding]:
 def _kernel(name: str, python: list[str]) -> _Finding:
     if not shutil.which(python[0]):
         fact = f"The kernel {name} starts {python[0]}, which is gone."
-        return _Finding(fact, f"Run: jupyter kernelspec remove {name}")
-    fix = f"Run: {shlex.join([*python, '-m', 'pip', 'install', _source()])}"
+        return _Finding(fact, _run("jupyter", "kernelspec", "remove", name))
+    fix = _run(*python, "-m", "pip", "install", _source())
     try:
         version, automatic = _output([*python, "-c", _KERNEL_PROBE]).split()[-2:]
     except UsageError as error:
@@ -140,7 +146,7 @@ def _config(host: Host, scope: Scope) -> Iterator[_Finding]:
             try:
                 yield _Finding(f"{subject} {_try_entry(entry, target, scope)}.", ok=True)
             except UsageError as error:
-                yield _Finding(f"{subject} fails: {error}", f"Run: {shlex.join(again)}")
+                yield _Finding(f"{subject} fails: {error}", _run(*again))
 
 
 def _try_entry(entry: ServerEntry, target: Target, scope: Scope) -> str:

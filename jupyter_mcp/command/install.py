@@ -1,9 +1,9 @@
 """`jupyter mcp install HOST`."""
 
-import getpass
 import sys
 from argparse import ArgumentParser, Namespace
 
+from jupyter_mcp.client.person import ask, can_type
 from jupyter_mcp.hosts import HOSTS, config_text, install
 from jupyter_mcp.hosts.remotes import checked_url
 
@@ -40,10 +40,6 @@ def run(arguments: Namespace) -> int:
 
 
 def _ask_for_token(url: str) -> str:
-    # A kernel has no terminal, but answers `getpass` in the notebook.
-    if sys.stdin.isatty() or "ipykernel.kernelapp" in sys.modules:
-        try:
-            return getpass.getpass(f"Token for {url}: ")
-        except EOFError:
-            return ""
+    if can_type():
+        return ask(f"Token for {url}: ", secret=True) or ""
     return sys.stdin.readline()

@@ -171,8 +171,10 @@ def _private_servers(data: dict[str, Any]) -> dict[str, Any]:
     """What `claude mcp add` keeps in the user's config for this folder, or the nearest above."""
     match data:
         case {"projects": dict(projects)}:
+            # As paths, which on Windows are equal whatever their slashes and case.
+            by_folder = {Path(folder): project for folder, project in projects.items()}
             for folder in (Path.cwd(), *Path.cwd().parents):
-                match projects.get(folder.as_posix()):
+                match by_folder.get(folder):
                     case {"mcpServers": dict(servers)} if servers:
                         return servers
     return {}

@@ -7,7 +7,7 @@ from jupyter_mcp.errors import UsageError
 from jupyter_mcp.hosts.files import ConfigFile
 from jupyter_mcp.hosts.known import Scope, host_named
 from jupyter_mcp.hosts.ours import LAUNCH, Target, our_arguments
-from jupyter_mcp.hosts.remotes import checked_token, checked_url, store_token
+from jupyter_mcp.hosts.remotes import checked_token, checked_url, note_uses, store_token
 
 
 def install(
@@ -52,7 +52,7 @@ def install(
     backup = config.save()
     if url and token:
         store_token(url, token)
-    return _report(f"{known.title} now has {name!r}, in {config.path}.", backup, config)
+    return _conclude(f"{known.title} now has {name!r}, in {config.path}.", backup, config)
 
 
 def uninstall(
@@ -77,7 +77,7 @@ def uninstall(
     for key in names:
         config.remove(key)
     message = f"Removed {', '.join(map(repr, names))} from {config.path}."
-    return _report(message, config.save(), config)
+    return _conclude(message, config.save(), config)
 
 
 def config_text(
@@ -104,6 +104,9 @@ def _name_for(target: Target, config: ConfigFile) -> str:
     return next(name for name in names if name not in config.servers)
 
 
-def _report(message: str, backup: Path | None, config: ConfigFile) -> str:
+def _conclude(message: str, backup: Path | None, config: ConfigFile) -> str:
+    """Delete the tokens that the saved `config` was the last to use, and say all that was done."""
+    urls = {target.url for target in map(Target.of, config.servers.values()) if target}
+    ended = [f"The token for {url} was deleted." for url in note_uses(config.path, urls)]
     kept = [f"The file as it was is in {backup}."] if backup else []
-    return "\n".join([message, *kept, config.host.next_step])
+    return "\n".join([message, *ended, *kept, config.host.next_step])

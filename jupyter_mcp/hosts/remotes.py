@@ -1,16 +1,23 @@
-"""The tokens that this OS user presents to remote Jupyters, kept out of hosts' configs."""
+"""The tokens that this OS user presents to remote Jupyters, kept out of hosts' configs.
+
+Several configs may have an entry for one URL, and a token cannot be shown again. So its file lists
+those configs, and goes with the last of them.
+"""
 
 import hashlib
 import json
 import shlex
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from jupyter_core.paths import jupyter_data_dir
 
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.loopback import is_loopback
-from jupyter_mcp.storage import private_folder, write_atomically
+from jupyter_mcp.storage import despite_readers, private_folder, write_atomically
 
 _VERSION = 1
 
@@ -54,24 +61,50 @@ def store_token(url: str, token: str) -> None:
     path = _path(url)
     private_folder(path.parent.parent)
     private_folder(path.parent)
-    write_atomically(path, json.dumps({"version": _VERSION, "url": url, "token": token}).encode())
+    _write(path, _read(path) | {"version": _VERSION, "url": url, "token": token})
 
 
 def stored_token(url: str) -> str | None:
     """The token for exactly this URL, so that none is ever sent to another server."""
-    path = _path(url)
-    try:
-        record = json.loads(path.read_bytes())
-    except FileNotFoundError:
+    if not (path := _path(url)).exists():
         return None
-    except ValueError:
-        record = None
-    match record:
-        case {"version": version, "token": str(token)} if version == _VERSION:
-            return token
-    raise UsageError(f"{path} cannot be read. Run again: {install_command(url)}")
+    if not (record := _read(path)):
+        raise UsageError(f"{path} cannot be read. Run again: {install_command(url)}")
+    return str(record["token"])
+
+
+def note_uses(config: Path, urls: Collection[str | None]) -> list[str]:
+    """Note that `config` now has entries for just `urls`. Gives the URLs whose tokens that ends."""
+    user, ended = str(config.resolve()), []
+    for path in sorted(_folder().glob("*.json")):
+        if not (record := _read(path)):
+            continue
+        before = set(record.get("configs", ()))
+        after = before | {user} if record["url"] in urls else before - {user}
+        if before and not after:
+            despite_readers(path.unlink)
+            ended.append(record["url"])
+        elif after != before:
+            _write(path, record | {"configs": sorted(after)})
+    return ended
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """The record in a token's file, or an empty one if it has none that we know."""
+    with suppress(FileNotFoundError, ValueError):
+        match json.loads(path.read_bytes()):
+            case {"version": version, "url": str(), "token": str()} as known if version == _VERSION:
+                return dict(known)
+    return {}
+
+
+def _write(path: Path, record: dict[str, Any]) -> None:
+    write_atomically(path, json.dumps(record).encode())
+
+
+def _folder() -> Path:
+    return Path(jupyter_data_dir(), "mcp", "remotes")
 
 
 def _path(url: str) -> Path:
-    name = hashlib.sha256(url.encode()).hexdigest()[:32]
-    return Path(jupyter_data_dir(), "mcp", "remotes", f"{name}.json")
+    return _folder() / f"{hashlib.sha256(url.encode()).hexdigest()[:32]}.json"

@@ -198,6 +198,19 @@ def test_a_remote_token_is_stored_for_its_url_alone_and_not_in_the_config(home):
     assert os.name == "nt" or (holder.stat().st_mode | holder.parent.stat().st_mode) & 0o077 == 0
 
 
+def test_a_remote_token_goes_with_the_last_entry_that_uses_it():
+    install("cursor", url=URL, token="first")
+    install("cursor", url=URL, name="twin")
+    install("cursor", url=f"{URL}/sales", token="other")
+    install("vscode", url=URL, token="second")
+    install("gemini", url=URL)
+    for host, name in [("vscode", None), ("gemini", None), ("cursor", "jupyter-hub-examp")]:
+        uninstall(host, name=name)
+        assert stored_token(URL) == "second"
+    assert f"The token for {URL} was deleted" in uninstall("cursor", name="twin")
+    assert (stored_token(URL), stored_token(f"{URL}/sales")) == (None, "other")
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
