@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import re
 from importlib import import_module
 from pathlib import Path
@@ -19,6 +18,7 @@ from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.notebooks import Link
 from jupyter_mcp.gateway.settings import MCPGateway
 from jupyter_mcp.gateway.sources import AnnouncedKernels
+from jupyter_mcp.lab.sessions import notebook_paths, real_path
 from jupyter_mcp.transports.jupyter import MCPHandler
 
 if TYPE_CHECKING:
@@ -40,13 +40,10 @@ class ServerKernels(AnnouncedKernels):
                 self.notebooks.stop_awaiting(notebook)
         if not self.notebooks.links:
             return
-        paths: dict[str, list[str]] = {}
-        for session in await self._serverapp.session_manager.list_sessions():
-            if session["type"] == "notebook" and session["kernel"]:
-                paths.setdefault(session["kernel"]["id"], []).append(session["path"])
+        paths = await notebook_paths(self._serverapp)
         for link in self.notebooks.links:
             # Where notebooks share a kernel, none of them has the better claim to name it.
-            if len(found := paths.get(link.catalog.kernel_id or "", [])) == 1:
+            if len(found := paths.get(link.catalog.kernel_id, [])) == 1:
                 self._tell(link, found[0])
 
     def _has_kernel(self, kernel_id: str | None) -> bool:
@@ -55,7 +52,7 @@ class ServerKernels(AnnouncedKernels):
     def _tell(self, link: Link, session_path: str) -> None:
         if self._told.get(link) == session_path:
             return
-        path = os.path.realpath(Path(self._serverapp.root_dir, session_path.lstrip("/")))
+        path = real_path(self._serverapp, session_path)
         if Path(path).is_file():  # VS Code makes up paths for its remote sessions
             self._told[link] = session_path
             if path != link.catalog.path:

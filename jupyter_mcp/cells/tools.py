@@ -77,16 +77,13 @@ class CellTools:
 
         Each cell comes with its id and version, which edits need.
         """
-        wanted = {
-            "ids": list(dict.fromkeys(cell_ids)) if cell_ids else None,
-            "outputs": outputs and bool(cell_ids),
-        }
-        note = ""
+        ids = list(dict.fromkeys(cell_ids)) if cell_ids else None
+        outputs = outputs and bool(ids)
         if self._peer():
-            cells = self._ask("cells/read", wanted, ctx)
+            cells, note = self._ask("cells/read", {"ids": ids, "outputs": outputs}, ctx), ""
         else:
-            cells, note = select(read_saved(self._server.path), **wanted), _UNSAVED  # type: ignore[arg-type]
-        if not cell_ids:
+            cells, note = select(read_saved(self._server.path), ids, outputs), _UNSAVED
+        if not ids:
             return note + outline(cells)
         self._remember(*cells)
         return in_full(cells, note, outputs=outputs)

@@ -1,7 +1,7 @@
 """The panel's ways to let a host in: installing ours, or giving a guest a token."""
 
 import os
-import re
+import socket
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -13,11 +13,11 @@ from jupyter_mcp.errors import UsageError
 from jupyter_mcp.hosts import HOSTS, config_text, install
 from jupyter_mcp.hosts.remotes import install_command
 from jupyter_mcp.lab.notebooks import Notebooks
+from jupyter_mcp.lab.sessions import real_path
 from jupyter_mcp.lab.tabs import Tab
 from jupyter_mcp.link.peer import Refusal
 from jupyter_mcp.link.wire import Message
-
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[?::1\]?")
+from jupyter_mcp.loopback import is_loopback
 
 
 class Invitations:
@@ -25,13 +25,10 @@ class Invitations:
 
     def __init__(self, notebooks: Notebooks, tab: Tab, request: HTTPServerRequest) -> None:
         link = notebooks.link(tab.kernel_id)
-        self._path = notebooks.real_path(tab.path)
+        self._path = real_path(notebooks.serverapp, tab.path)
         self._everything = notebooks.endpoint()
         self._this_notebook = notebooks.endpoint(link)
-        # Behind a proxy the address is local too, but the name that the browser used is not.
-        self._local = "JUPYTERHUB_USER" not in os.environ and all(
-            _LOOPBACK.fullmatch(name or "") for name in (request.remote_ip, request.host_name)
-        )
+        self._local = _may_be_local(request)
 
     def method(self, name: str) -> Callable[..., Any]:
         methods: dict[str, Callable[..., Any]] = {
@@ -46,14 +43,15 @@ class Invitations:
         return methods[name]
 
     def _hosts(self, origin: str) -> Message:
+        command = install_command(origin + self._everything)
+
         def config(host: str) -> str:
             # A config names an interpreter, and only the user's own machine knows theirs.
-            if self._local:
-                return config_text(host)
-            return install_command(origin + self._everything).replace("HOST", host, 1)
+            return config_text(host) if self._local else command.replace("HOST", host, 1)
 
         hosts = [{"id": h.name, "title": h.title, "config": config(h.name)} for h in HOSTS.values()]
-        return {"local": self._local, "hosts": hosts}
+        machine = socket.gethostname() if self._local else None
+        return {"hosts": hosts, "machine": machine, "command": command}
 
     def _install(self, host: str) -> str:
         if not self._local:
@@ -76,6 +74,14 @@ class Invitations:
             name, notebooks=[self._path], tools=tools or None, scopes=scopes, lifetime=days * 86400
         )
         return {"token": token, "command": install_command(origin + self._this_notebook)}
+
+
+def _may_be_local(request: HTTPServerRequest) -> bool:
+    """Whether Jupyter may be on the browser's machine. A tunnel can hide that it is not."""
+    if os.environ.get("JUPYTERHUB_USER") or os.environ.get("SSH_CONNECTION"):
+        return False
+    # Behind a proxy the address is local too, but the name that the browser used is not.
+    return is_loopback(request.remote_ip or "") and is_loopback(request.host_name.strip("[]"))
 
 
 def _access(guest: Guest) -> str:

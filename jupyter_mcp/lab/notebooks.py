@@ -1,10 +1,8 @@
 """Answers a kernel's requests about its own notebook, from exactly one tab or else the file."""
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
@@ -21,6 +19,7 @@ from jupyter_mcp.errors import ToolError
 from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.notebooks import Link
 from jupyter_mcp.lab.files import NotebookFile
+from jupyter_mcp.lab.sessions import notebook_paths, real_path
 from jupyter_mcp.lab.tabs import Tab
 from jupyter_mcp.link.peer import LinkClosed, Refusal
 from jupyter_mcp.link.wire import Message
@@ -61,9 +60,6 @@ class Notebooks:
             return path
         return f"{path}/{quote(self.gateway.view_for(OWNER).labels[link.notebook], safe='')}"
 
-    def real_path(self, path: str) -> str:
-        return os.path.realpath(Path(self.serverapp.root_dir, path.lstrip("/")))
-
     def inform_tabs(self) -> None:
         for tab in self.tabs:
             link = self.link(tab.kernel_id)
@@ -96,13 +92,9 @@ class Notebooks:
 
     async def _path(self, link: Link) -> str:
         """The notebook's present path, as the contents manager knows it."""
-        paths: list[str] = [
-            session["path"]
-            for session in await self.serverapp.session_manager.list_sessions()
-            if session["kernel"]["id"] == link.catalog.kernel_id and session["type"] == "notebook"
-        ]
-        if len(paths) > 1:  # notebooks can share a kernel
-            paths = [path for path in paths if self.real_path(path) == link.catalog.path]
+        paths = (await notebook_paths(self.serverapp)).get(link.catalog.kernel_id, [])
+        if len(paths) > 1:
+            paths = [path for path in paths if real_path(self.serverapp, path) == link.catalog.path]
         if not paths:
             raise ToolError("This kernel does not belong to a notebook.", "NO_FILE")
         return paths[0]

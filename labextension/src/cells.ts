@@ -4,13 +4,14 @@
  * which would turn what they type next into commands.
  */
 
-import type { YCodeCell, YNotebook } from '@jupyter/ydoc';
+import type { YCellType, YNotebook } from '@jupyter/ydoc';
 import { Cell, CodeCell, ICellModel, isCodeCellModel, MarkdownCell } from '@jupyterlab/cells';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { Widget } from '@lumino/widgets';
 
 import { Refusal } from './channel';
-import { Edit } from './protocol';
+import { canRewrite, keepPast, rewrite, step } from './history';
+import { CellChange, Edit } from './protocol';
 
 const NEEDS: Partial<Record<Edit['action'], string[]>> = {
   write: ['editable'],
@@ -52,71 +53,75 @@ export function editCell(panel: NotebookPanel, edit: Edit): void {
   if (panel.context.contentsModel?.writable === false) {
     throw new Refusal('FORBIDDEN', 'This notebook is read-only.');
   }
-  const notebook = panel.context.model.sharedModel as YNotebook;
-  const cells = panel.content.widgets;
-  const place = (id: string | null) => (id ? cells.indexOf(find(panel, id)) : cells.length);
-
   if (edit.action === 'insert') {
     const { id, cell_type, source } = edit;
-    const index = place(edit.before);
+    const notebook = sharedNotebook(panel);
+    const index = place(panel, edit.before);
     const metadata = cell_type === 'code' ? { trusted: true } : {};
     step(notebook, () => notebook.insertCell(index, { id, cell_type, source, metadata }));
-    return flash(find(panel, id));
+  } else {
+    changeCell(panel, checked(panel, edit), edit);
   }
+  if (edit.action !== 'delete') {
+    flash(find(panel, edit.id));
+  }
+}
 
-  const cell = find(panel, edit.id);
-  const index = cells.indexOf(cell);
-  const shared = cell.model.sharedModel as YCodeCell;
-  const { cell_type, source } = edit.expected;
-  if (cell.model.type !== cell_type || shared.getSource() !== source) {
-    const message = `Cell ${edit.id} is not at that version, so nothing was done. Read it again.`;
+/** The cell that `change` is for, if it is as the host saw it and the user has not locked it. */
+function checked(panel: NotebookPanel, { id, action, expected }: CellChange): Cell {
+  const cell = find(panel, id);
+  const shared = cell.model.sharedModel;
+  if (cell.model.type !== expected.cell_type || shared.getSource() !== expected.source) {
+    const message = `Cell ${id} is not at that version, so nothing was done. Read it again.`;
     throw new Refusal('STALE_CELL', message);
   }
-  for (const right of NEEDS[edit.action] ?? []) {
+  for (const right of NEEDS[action] ?? []) {
     if (shared.getMetadata(right) === false) {
-      throw new Refusal('FORBIDDEN', `The user has marked cell ${edit.id} as not ${right}.`);
+      throw new Refusal('FORBIDDEN', `The user has marked cell ${id} as not ${right}.`);
     }
   }
-
-  if (shared.executionState === 'running') {
+  if (isRunning(cell)) {
     checkNoPrompt(panel);
   }
+  return cell;
+}
 
-  if (edit.action === 'clear') {
-    step(shared, () => {
-      shared.setOutputs([]);
-      shared.execution_count = null;
-    });
-  } else if (edit.action === 'write' && edit.cell_type === cell_type && !source.includes('\r\n')) {
-    // An editor counts CRLF as one character, so it would show the change in another place.
-    step(shared, () => shared.updateSource(...difference(source, edit.source)));
+function changeCell(panel: NotebookPanel, cell: Cell, change: CellChange): void {
+  const notebook = sharedNotebook(panel);
+  const shared = cell.model.sharedModel as YCellType;
+  const index = panel.content.widgets.indexOf(cell);
+  const sameType = change.action === 'write' && change.cell_type === shared.cell_type;
+
+  if (change.action === 'clear') {
+    step(shared, () => Object.assign(shared, { outputs: [], execution_count: null }));
+  } else if (sameType && canRewrite(shared)) {
+    step(shared, () => rewrite(shared, change.source));
   } else if (cell.editor?.hasFocus() && document.hasFocus()) {
     // The rest take the cell's editor away, and its way to the outputs that are still to come.
-    throw new Refusal('BUSY', `The user is typing in cell ${edit.id}. Try again later.`);
-  } else if (edit.action === 'delete') {
-    const only = cells.length === 1;
-    return step(notebook, () => {
+    throw new Refusal('BUSY', `The user is typing in cell ${change.id}. Try again later.`);
+  } else if (change.action === 'delete') {
+    const only = notebook.cells.length === 1;
+    keepPast(notebook, shared);
+    step(notebook, () => {
       notebook.deleteCell(index);
       if (only) {
         // The notebook would add one itself, again after each Undo, which could never get past it.
         notebook.insertCell(0, { cell_type: 'code', metadata: { trusted: true } });
       }
     });
-  } else if (shared.executionState === 'running' && isBusy(panel)) {
-    throw new Refusal('BUSY', `Cell ${edit.id} is running. Try again when it has ended.`);
-  } else if (edit.action === 'write') {
-    const { id, cell_type, source } = edit;
-    const kept = cell_type === cell.model.type ? shared.toJSON() : {};
-    const metadata = shared.getMetadata();
+  } else if (isRunning(cell) && panel.sessionContext.session?.kernel?.status === 'busy') {
+    throw new Refusal('BUSY', `Cell ${change.id} is running. Try again when it has ended.`);
+  } else if (change.action === 'write') {
+    const { id, cell_type, source } = change;
+    const kept = sameType ? shared.toJSON() : { metadata: shared.getMetadata() };
     remake(panel, cell, () => {
       notebook.deleteCell(index);
-      notebook.insertCell(index, { ...kept, id, cell_type, source, metadata });
+      notebook.insertCell(index, { ...kept, id, cell_type, source });
     });
-  } else if (edit.action === 'move') {
-    const to = place(edit.before);
+  } else if (change.action === 'move') {
+    const to = place(panel, change.before);
     remake(panel, cell, () => notebook.moveCell(index, to > index ? to - 1 : to));
   }
-  flash(find(panel, edit.id));
 }
 
 /** Run cells in order until one fails, and give those that ran. */
@@ -170,8 +175,8 @@ function checkNoPrompt(panel: NotebookPanel): void {
   }
 }
 
-function isBusy(panel: NotebookPanel): boolean {
-  return panel.sessionContext.session?.kernel?.status === 'busy';
+function isRunning({ model }: Cell): boolean {
+  return isCodeCellModel(model) && model.executionState === 'running';
 }
 
 /** A step that makes `cell` anew. If it was selected it stays so, or keys would act on another. */
@@ -179,7 +184,8 @@ function remake(panel: NotebookPanel, cell: Cell, change: () => void): void {
   const { id } = cell.model;
   const active = panel.content.activeCell === cell;
   const focused = cell.node.contains(document.activeElement);
-  step(panel.context.model.sharedModel as YNotebook, change);
+  keepPast(sharedNotebook(panel), cell.model.sharedModel as YCellType);
+  step(sharedNotebook(panel), change);
   if (active) {
     panel.content.activeCellIndex = panel.content.widgets.indexOf(find(panel, id));
   }
@@ -188,35 +194,22 @@ function remake(panel: NotebookPanel, cell: Cell, change: () => void): void {
   }
 }
 
+function sharedNotebook(panel: NotebookPanel): YNotebook {
+  return panel.context.model.sharedModel as YNotebook;
+}
+
+/** The index of the cell with that id, or else of the end. */
+function place(panel: NotebookPanel, id: string | null): number {
+  const cells = panel.content.widgets;
+  return id ? cells.indexOf(find(panel, id)) : cells.length;
+}
+
 function find(panel: NotebookPanel, id: string): Cell {
   const cell = panel.content.widgets.find(cell => cell.model.id === id);
   if (!cell) {
     throw new Refusal('NO_SUCH_CELL', `No cell has the id ${id}. read_notebook lists the ids.`);
   }
   return cell;
-}
-
-/** Make `change` one step of Undo, apart from whatever was typed just before or after it. */
-function step(model: YNotebook | YCodeCell, change: () => void): void {
-  model.undoManager?.stopCapturing();
-  model.transact(change);
-  model.undoManager?.stopCapturing();
-}
-
-/** The smallest span to replace, which leaves a cursor outside it where it is. */
-function difference(before: string, after: string): [start: number, end: number, text: string] {
-  const [old, now] = [Array.from(before), Array.from(after)]; // never half of a surrogate pair
-  const shorter = Math.min(old.length, now.length);
-  let head = 0;
-  let tail = 0;
-  while (head < shorter && old[head] === now[head]) {
-    head++;
-  }
-  while (head + tail < shorter && old.at(-1 - tail) === now.at(-1 - tail)) {
-    tail++;
-  }
-  const offset = (points: number) => old.slice(0, points).join('').length;
-  return [offset(head), offset(old.length - tail), now.slice(head, now.length - tail).join('')];
 }
 
 /** Draw the eye to a change, once they pause: an animation would slow the edits that follow. */

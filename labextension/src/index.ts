@@ -1,18 +1,17 @@
 import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
 import { EditorExtensionRegistry, IEditorExtensionRegistry } from '@jupyterlab/codemirror';
-import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
+import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { IStatusBar } from '@jupyterlab/statusbar';
-import { Debouncer } from '@lumino/polling';
 import { Signal } from '@lumino/signaling';
 
 import { callHighlighting } from './highlighting';
 import { serveLine, startServing } from './kernel';
-import { markCells } from './marks';
+import { keepMarked } from './marks';
 import { McpPanel } from './panel';
 import { StatusItem } from './status';
-import { Preferences, Tab } from './tab';
+import { Tab } from './tab';
 import { attempt } from './views/controls';
 
 const SHOW_PANEL = 'jupyter-mcp:show-panel';
@@ -58,14 +57,12 @@ const plugin: JupyterFrontEndPlugin<void> = {
       activeStateChanged.emit();
     };
     const settings = await registry.load(plugin.id);
-    const preferences = { ...settings.composite } as unknown as Preferences;
-    settings.changed.connect(() => Object.assign(preferences, settings.composite));
 
     const adopt = (notebook: NotebookPanel) => {
-      const tab = new Tab(notebook, preferences, app.serviceManager.serverSettings);
+      const tab = new Tab(notebook, settings, app.serviceManager.serverSettings);
       tabs.set(notebook, tab);
       tab.changed.connect(() => tab === current() && redraw());
-      keepMarked(tab, settings);
+      keepMarked(tab);
     };
     notebooks.forEach(adopt);
     notebooks.widgetAdded.connect((_, notebook) => adopt(notebook));
@@ -84,7 +81,10 @@ function addCommands(app: JupyterFrontEnd, panel: McpPanel, current: () => Tab |
     commands.push(id);
     app.commands.addCommand(id, {
       label,
-      isEnabled: () => [current()].some(tab => tab && can(tab)),
+      isEnabled: () => {
+        const tab = current();
+        return !!tab && !!can(tab);
+      },
       execute: () => attempt(`${label} failed`, () => run(current()!)),
     });
   };
@@ -116,23 +116,6 @@ function addCommands(app: JupyterFrontEnd, panel: McpPanel, current: () => Tab |
     tab => Promise.all(unfinished(tab).map(({ ref }) => tab.request('panel/cancel', { ref }))),
   );
   return [SHOW_PANEL, ...commands];
-}
-
-function keepMarked(tab: Tab, settings: ISettingRegistry.ISettings): void {
-  const marking = new Debouncer(() => markCells(tab), 100);
-  const mark = () => void marking.invoke().catch(() => undefined); // rejected once disposed
-  let offers = tab.state?.offers;
-  tab.changed.connect(() => {
-    if (offers !== tab.state?.offers) {
-      offers = tab.state?.offers;
-      mark();
-    }
-  });
-  // With the notebook as the receiver, these end when it is disposed.
-  NotebookActions.executed.connect(mark, tab.panel);
-  settings.changed.connect(mark, tab.panel);
-  tab.panel.context.model.cells.changed.connect(mark);
-  tab.panel.disposed.connect(() => marking.dispose());
 }
 
 const highlighting: JupyterFrontEndPlugin<void> = {

@@ -1,23 +1,40 @@
 import { Cell, isCodeCellModel } from '@jupyterlab/cells';
+import { NotebookActions } from '@jupyterlab/notebook';
+import { Debouncer } from '@lumino/polling';
 
-import { Offer } from './protocol';
 import { Tab } from './tab';
 
 const DEFINITION = /^(?:(?:async +)?def +(\p{XIDC}+)|(\p{XIDC}+) *=(?!=))/gmu;
 
 /** Label each cell that defines a served function with the names that hosts know. */
-export function markCells(tab: Tab): void {
+export function keepMarked(tab: Tab): void {
+  const marking = new Debouncer(() => markCells(tab), 100);
+  const mark = () => void marking.invoke().catch(() => undefined); // rejected once disposed
+  let offers = tab.state?.offers;
+  tab.changed.connect(() => {
+    if (offers !== tab.state?.offers) {
+      offers = tab.state?.offers;
+      mark();
+    }
+  });
+  // With the notebook as the receiver, this ends when it is disposed.
+  NotebookActions.executed.connect(mark, tab.panel);
+  tab.panel.context.model.cells.changed.connect(mark);
+  tab.panel.disposed.connect(() => marking.dispose());
+}
+
+function markCells(tab: Tab): void {
   const offers = (tab.preferences.markCells && tab.state?.offers) || [];
   const definers = offers.length ? findDefiners(tab.panel.content.widgets) : undefined;
-  const served = new Map<Cell, Offer[]>();
+  const served = new Map<Cell, string[]>();
   for (const offer of offers) {
     const cell = offer.on && offer.variable && definers?.get(offer.variable);
     if (cell) {
-      served.set(cell, [...(served.get(cell) ?? []), offer]);
+      served.set(cell, [...(served.get(cell) ?? []), offer.name]);
     }
   }
   for (const cell of tab.panel.content.widgets) {
-    const names = served.get(cell)?.map(offer => offer.name);
+    const names = served.get(cell);
     if (names) {
       cell.node.dataset.mcp = names.join(', ');
     } else {

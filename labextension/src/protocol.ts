@@ -60,6 +60,14 @@ export interface Host {
   config: string;
 }
 
+export interface HostList {
+  hosts: Host[];
+  /** The name of Jupyter's machine, unless it is known not to be the user's own. */
+  machine: string | null;
+  /** What connects a host on any other. */
+  command: string;
+}
+
 export interface Guest {
   name: string;
   access: string;
@@ -71,11 +79,14 @@ interface Target {
   expected: { cell_type: string; source: string };
 }
 
-export type Edit =
-  | { action: 'insert'; id: string; cell_type: string; source: string; before: string | null }
+export type CellChange =
   | ({ action: 'write'; cell_type: string; source: string } & Target)
   | ({ action: 'move'; before: string | null } & Target)
   | ({ action: 'delete' | 'clear' } & Target);
+
+export type Edit =
+  | { action: 'insert'; id: string; cell_type: string; source: string; before: string | null }
+  | CellChange;
 
 /** The requests that a tab makes, as `[params, result]`. */
 export interface Requests {
@@ -84,7 +95,7 @@ export interface Requests {
   'panel/cancel': [{ ref: string }, null];
   'panel/switch': [{ kind: string; name: string; on: boolean }, null];
   'panel/stop': [object, null];
-  'hosts/list': [{ origin: string }, { local: boolean; hosts: Host[] }];
+  'hosts/list': [{ origin: string }, HostList];
   'hosts/install': [{ host: string }, string];
   'guests/list': [object, Guest[]];
   'guests/create': [

@@ -1,6 +1,7 @@
 import { URLExt } from '@jupyterlab/coreutils';
 import { NotebookPanel } from '@jupyterlab/notebook';
 import { ServerConnection } from '@jupyterlab/services';
+import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { Signal } from '@lumino/signaling';
 
 import { approve } from './approval';
@@ -8,7 +9,7 @@ import { editCell, readCells, runCells } from './cells';
 import { Channel, Handlers } from './channel';
 import { Requests, State } from './protocol';
 
-export interface Preferences {
+interface Preferences {
   markCells: boolean;
   logLength: number;
 }
@@ -42,15 +43,21 @@ export class Tab {
 
   constructor(
     readonly panel: NotebookPanel,
-    readonly preferences: Preferences,
-    private readonly settings: ServerConnection.ISettings,
+    private readonly settings: ISettingRegistry.ISettings,
+    private readonly server: ServerConnection.ISettings,
   ) {
     const used = () => this.channel?.notify('tab/used');
     panel.node.addEventListener('focusin', used);
     panel.sessionContext.kernelChanged.connect(() => this.connect());
     panel.context.pathChanged.connect(() => this.connect());
     panel.disposed.connect(() => this.connect());
+    // With the notebook as the receiver, this ends when it is disposed.
+    settings.changed.connect(() => void this.watch(this.endpoint), panel);
     void panel.context.ready.then(() => this.connect());
+  }
+
+  get preferences(): Preferences {
+    return this.settings.composite as unknown as Preferences;
   }
 
   request<M extends keyof Requests>(method: M, params: Requests[M][0]): Promise<Requests[M][1]> {
@@ -68,13 +75,13 @@ export class Tab {
       'Mcp-Name': name,
     };
     const response = await ServerConnection.makeRequest(
-      new URL(this.endpoint ?? '', this.settings.baseUrl).href,
+      new URL(this.endpoint ?? '', this.server.baseUrl).href,
       {
         method: 'POST',
         headers,
         body: JSON.stringify({ jsonrpc: '2.0', id: 1, ...request }),
       },
-      this.settings,
+      this.server,
     );
     const { result, error } = (await response.json()) as { result?: ToolResult; error?: Error };
     if (!result) {
@@ -88,14 +95,14 @@ export class Tab {
     const kernel =
       !panel.isDisposed && panel.context.isReady && panel.sessionContext.session?.kernel;
     const address = kernel
-      ? URLExt.join(this.settings.wsUrl, 'jupyter-mcp/tab', kernel.id) +
+      ? URLExt.join(this.server.wsUrl, 'jupyter-mcp/tab', kernel.id) +
         URLExt.objectToQueryString({ path: panel.context.localPath })
       : '';
     if (address !== this.address) {
       this.address = address;
       this.channel?.close();
       this.channel = address
-        ? new Channel(address, this.settings, this.handlers(), open => this.toggled(open))
+        ? new Channel(address, this.server, this.handlers(), open => this.toggled(open))
         : null;
     }
   }

@@ -83,6 +83,39 @@ def test_undo_cell_operation_takes_back_a_change_of_structure(tab, host, tool, a
     assert tab.sources == list(CELLS.items())
 
 
+@pytest.mark.parametrize(
+    ("tool", "arguments", "taken_back"),
+    [
+        ("move_cell", {}, False),
+        ("move_cell", {}, True),
+        ("delete_cell", {}, True),
+        ("edit_cell", {"source": "words", "cell_type": "markdown"}, True),
+    ],
+)
+def test_a_cell_keeps_its_own_undo_through_a_change_of_structure(
+    tab, host, tool, arguments, taken_back
+):
+    tab.editor(0).click()
+    tab.page.keyboard.type("0")
+    tab.editor(1).click()
+    change(host, "edit_cell", "a", source="6 * 7")
+    succeed(host, "run_cells", cell_ids=["a"])
+    change(host, "clear_cell", "a")
+    change(host, tool, "a", **arguments)
+    if taken_back:
+        tab.command("notebook:undo-cell-action")
+    index = 0 if taken_back else 2
+    output = tab.cell(index).locator(".jp-OutputArea-output")
+    expect(tab.editor(index)).to_have_text("6 * 7")
+    expect(output).to_have_count(0)
+    tab.editor(index).click()
+    for source in ("6 * 7", "x = 10", "x = 1", "x = 1"):
+        tab.page.keyboard.press("ControlOrMeta+z")
+        expect(output).to_have_text("42")
+        expect(tab.editor(index)).to_have_text(source)
+    assert dict(tab.sources) == CELLS
+
+
 def test_inserts_in_quick_succession_are_undone_one_at_a_time(tab, host):
     succeed(host, "insert_cell", source="first", before="b")
     succeed(host, "insert_cell", source="second")
@@ -148,6 +181,7 @@ def test_a_prompt_neither_takes_the_users_keys_nor_blocks_their_cells_once_inter
         finally:
             succeed(host, "interrupt_cell")
         assert "KeyboardInterrupt" in running.result()
+    tab.page.wait_for_function("!notebook.sessionContext.pendingInput")
     tab.page.keyboard.press("ControlOrMeta+Enter")
     expect(tab.cell(1).locator(".jp-OutputArea-output")).to_have_text("123")
 
@@ -217,7 +251,12 @@ def test_a_run_gives_the_outputs_of_a_cell_that_was_deleted_before_the_end(jupyt
 
 def test_with_two_tabs_an_edit_is_made_and_a_cell_is_run_once(browser, jupyter, tab, host):
     other = Tab(browser, jupyter)
+    if jupyter.setup == "collaboration":
+        wait_for(lambda: other.sources == tab.sources)
     other.editor(0).click()
+    # The list comes over the tab's socket, so by then the server has heard of the click.
+    other.section("Hosts")
+    expect(other.panel.get_by_text("Cursor", exact=True)).to_be_visible()
     succeed(host, "insert_cell", source="runs = globals().get('runs', 0) + 1; runs")
     new = list(versions(host))[-1]
     assert succeed(host, "run_cells", cell_ids=[new]).endswith("--- output\n1")
@@ -240,5 +279,6 @@ def test_once_the_notebook_is_closed_edits_go_to_the_file(jupyter, tab, host):
     else:
         tab.command("application:close")
     wait_for(lambda: not jupyter.api.get(f"api/kernels/{tab.kernel_id}").json()["connections"])
+    wait_for(lambda: not host.call("read_notebook").get("isError"))  # our socket closes by itself
     change(host, "delete_cell", "b")
     assert list(saved_cells(jupyter.home / "analysis.ipynb")) == ["a", "c"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -42,13 +43,21 @@ def notes():
     return ""
 """
 SERVE = "%mcp serve describe fail forever --allow-writes"
+# As the Settings Editor saves them.
+CHOOSE = """async text => {
+    const plugins = jupyterapp.pluginRegistry;
+    const isRegistry = token => token.name == '@jupyterlab/coreutils:ISettingRegistry';
+    const token = [...plugins._services.keys()].find(isRegistry);
+    const registry = await plugins.resolveRequiredService(token);
+    await (await registry.load('jupyter-mcp-magics:plugin')).save(text);
+}"""
 
 
 @pytest.fixture(scope="module")
 def jupyter(browser, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     write_notebook(home / "analysis.ipynb", empty="")
-    server = start_app(home, python=wheel_python("notebook", "pandas"))
+    server = start_app(home, python=wheel_python("notebook", "pandas"), env={"SSH_CONNECTION": ""})
     yield server
     server.close()
 
@@ -179,6 +188,22 @@ def test_the_log_stays_short_after_many_calls(tab, host):
     expect(logged(tab)).to_have_count(50)
 
 
+def test_a_changed_setting_holds_at_once(tab, host):
+    def choose(**values):
+        tab.page.evaluate(CHOOSE, json.dumps(values))
+
+    for _ in range(3):
+        host.call("describe", code="")
+    marked = tab.page.locator("[data-mcp]")
+    expect(marked).to_have_count(1)
+    choose(markCells=False, logLength=2)
+    expect(marked).to_have_count(0)
+    expect(logged(tab)).to_have_count(2)
+    choose()
+    expect(marked).to_have_count(1)
+    expect(logged(tab)).to_have_count(min(50, calls_made(tab)))
+
+
 def test_a_change_is_approved_in_the_tab_listed_and_undone(tab, host):
     tab.kernel.run("import pandas\nsales = pandas.DataFrame({'n': [1, 2]})\n%mcp share sales")
     expect(tab.row("Shared variables", "sales")).to_contain_text("2 rows")
@@ -203,12 +228,16 @@ def test_a_change_is_approved_in_the_tab_listed_and_undone(tab, host):
     wait_for(lambda: "sales" not in succeed(host, "list_variables"))
 
 
-def test_one_click_installs_a_host(jupyter, tab):
+def test_one_click_installs_a_host_and_says_on_which_machine(jupyter, tab):
+    machine = socket.gethostname()
+    group = f"Connect a host on {machine}"
     tab.section("Hosts")
     expect(tab.row("Seen lately", "test-host (owner)")).to_be_visible()
-    shown = json.loads(tab.unfold("Connect a host", "Cursor").locator("pre").inner_text())
-    tab.press("Install in Cursor")
-    expect(tab.page.locator(".jp-Dialog")).to_contain_text("Start Cursor again.")
+    expect(tab.unfold(group, "On another machine")).to_contain_text(f"--url {jupyter.url}mcp")
+    shown = json.loads(tab.unfold(group, "Cursor").locator("pre").inner_text())
+    tab.press(f"Install in Cursor on {machine}")
+    for text in (f"Installed in Cursor on {machine}", "Start Cursor again."):
+        expect(tab.page.locator(".jp-Dialog")).to_contain_text(text)
     tab.page.keyboard.press("Enter")
     assert json.loads((jupyter.home / ".cursor" / "mcp.json").read_text()) == shown
 

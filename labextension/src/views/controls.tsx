@@ -40,6 +40,7 @@ export function Action(props: { label: string; subject?: string; run: () => unkn
       small
       className="jp-mcp-action"
       aria-label={name}
+      title={name}
       disabled={busy}
       onClick={() => void click()}
     >

@@ -1,7 +1,7 @@
 import { Dialog, showDialog } from '@jupyterlab/apputils';
 import React, { useState } from 'react';
 
-import { Host } from '../protocol';
+import { Host, HostList } from '../protocol';
 import { Tab } from '../tab';
 import { Action, clock, Copy, Field, Form, Group, Note, Row, Text, useAnswer } from './controls';
 
@@ -17,27 +17,45 @@ export function Hosts({ tab }: { tab: Tab }) {
         ))}
       </Group>
       <Note>{error}</Note>
-      <Group title="Connect a host">
-        {(value?.hosts ?? []).map(host => (
-          <HostRow key={host.id} tab={tab} host={host} local={value?.local ?? false} />
-        ))}
-      </Group>
+      {value && <Connect tab={tab} {...value} />}
       <Guests tab={tab} />
     </>
   );
 }
 
-function HostRow({ tab, host, local }: { tab: Tab; host: Host; local: boolean }) {
+/** Through a tunnel a remote Jupyter looks local, so whatever installs says on which machine. */
+function Connect({ tab, hosts, machine, command }: { tab: Tab } & HostList) {
+  return (
+    <Group title={machine ? `Connect a host on ${machine}` : 'Connect a host'}>
+      {hosts.map(host => (
+        <HostRow key={host.id} tab={tab} host={host} machine={machine} />
+      ))}
+      {machine && (
+        <Row name="On another machine">
+          <Note>
+            Install writes on {machine}, where Jupyter runs. If you reach it through a tunnel, run
+            this on your own machine:
+          </Note>
+          <Text>{command}</Text>
+          <Copy subject="the command for another machine" text={command} />
+        </Row>
+      )}
+    </Group>
+  );
+}
+
+function HostRow({ tab, host, machine }: { tab: Tab; host: Host; machine: string | null }) {
+  const where = `${host.title} on ${machine}`;
   const install = async () => {
     const body = await tab.request('hosts/install', { host: host.id });
-    void showDialog({ title: host.title, body, buttons: [Dialog.okButton()] });
+    void showDialog({ title: `Installed in ${where}`, body, buttons: [Dialog.okButton()] });
   };
   return (
     <Row
       name={host.title}
       end={
         <>
-          {local && <Action label="Install" subject={`in ${host.title}`} run={install} />}
+          {machine && <Action label="Install" subject={`in ${where}`} run={install} />}
           <Copy subject={`for ${host.title}`} text={host.config} />
         </>
       }
