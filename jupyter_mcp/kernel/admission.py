@@ -12,6 +12,7 @@ from jupyter_mcp.access.caller import Caller
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.kernel.call import Call
 from jupyter_mcp.link.peer import Refusal
+from jupyter_mcp.link.wire import INVALID_PARAMS, NO_RESOURCE
 
 if TYPE_CHECKING:
     from jupyter_mcp.kernel.links import Link
@@ -34,8 +35,8 @@ def admit(link: Link, request: Message) -> Call | None:
     redactor = offer.declared.redactor or server.redactor
     who = caller.name or params.get("address") or "anonymous"
     record = server.log.open(offer.entry.name, who, params.get("host"), arguments, redactor)
-    call = link.calls[request["id"]] = Call(link, request, caller, offer, arguments, record)
-    server.in_hand[call] = None
+    call = Call(link, request, caller, offer, arguments, record)
+    server.in_hand[link, call.number] = call
     try:
         _check_rights(server, caller, offer)
         _check_load(server, call)
@@ -47,7 +48,7 @@ def admit(link: Link, request: Message) -> Call | None:
 
 def readmit(call: Call) -> None:
     """Just before it runs, give a call the function as it is now: cells may have run since."""
-    server = call.link.server
+    server = call.server
     if call.offer.is_stale():
         server.follow()
     offer = server.offers.get(call.offer.key)
@@ -72,7 +73,7 @@ def _target(server: Server, method: str, params: Message) -> tuple[Offer, Any]:
         arguments = params.get("arguments") or {}
     if offer := offers.get((kind, name, params.get("builtin", False))):
         return offer, arguments
-    raise Refusal(-32602, f"Unknown {kind.removesuffix('s')}: {name}")
+    raise Refusal(INVALID_PARAMS, f"Unknown {kind.removesuffix('s')}: {name}")
 
 
 def _resource(server: Server, uri: str) -> tuple[Offer, dict[str, str]]:
@@ -82,7 +83,7 @@ def _resource(server: Server, uri: str) -> tuple[Offer, dict[str, str]]:
     for offer in offers.values():
         if offer.declared.kind == "templates" and (arguments := offer.match(uri)) is not None:
             return offer, arguments
-    raise Refusal(-32002, "Resource not found", {"uri": uri})
+    raise Refusal(NO_RESOURCE, "Resource not found", {"uri": uri})
 
 
 def _check_rights(server: Server, caller: Caller, offer: Offer) -> None:

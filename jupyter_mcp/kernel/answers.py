@@ -16,11 +16,11 @@ if TYPE_CHECKING:
 _MOST_COMPLETIONS = 100  # the protocol's limit
 
 
-def present(call: Call, value: Any, capture: Capture | None) -> Message:
+def present(call: Call, value: Any, capture: Capture) -> Message:
     """The result that carries the function's `value`."""
     if call.stopped:
         raise interrupts.Cancelled
-    offer, server = call.offer, call.link.server
+    offer, server = call.offer, call.server
     if call.method == "tools/call":
         return server.renderer.render(
             value,
@@ -41,7 +41,7 @@ def present(call: Call, value: Any, capture: Capture | None) -> Message:
 
 def report(call: Call, error: BaseException, printed: str = "") -> None:
     """Answer `call` with what its caller may know of `error`, and log the rest."""
-    server = call.link.server
+    server = call.server
     owner, show_errors = call.caller.owner, server.options.show_errors
     told = call.stopped or explain(error, call.record, owner=owner, show_errors=show_errors)
     call.fail(told, printed, format_traceback(error))

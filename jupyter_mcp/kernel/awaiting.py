@@ -12,49 +12,56 @@ from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.kernel import interrupts
 from jupyter_mcp.kernel.answers import present, report
-from jupyter_mcp.results import Capture
+from jupyter_mcp.results import Capture, acollect
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine, Generator
 
+    from jupyter_mcp.errors import ToolError
     from jupyter_mcp.kernel.call import Call
+
+_MOST_STOPS = 3  # that a function may ignore
 
 _in_call = ContextVar("jupyter_mcp_in_call", default=False)
 
 
 def await_call(call: Call, pending: Any) -> None:
     """Go on with a call whose function gave an awaitable or an async generator."""
-    server = call.link.server
-    scheduler, loop = server.scheduler, server.scheduler.main.loop
+    server = call.server
+    loop = server.scheduler.main.loop
     if not interrupts.on_main_thread():
         asyncio.run(_finish(call, pending))
-    elif loop is None or (call.waiter and (scheduler.in_job or asyncio.current_task(loop))):
-        # Either there is no lasting loop, or the cell that waits for this call is blocking it.
-        server.workers.submit(scheduler.context.copy().run, asyncio.run, _finish(call, pending))
+    elif loop is None or call.waiter:
+        # Either there is no lasting loop, or the cell that waits for this call may be blocking it.
+        server.on_worker(asyncio.run, _finish(call, pending))
     else:
         _contain_exits(loop)
-        task = loop.create_task(_finish(call, pending), context=scheduler.context.copy())
+        task = loop.create_task(_finish(call, pending), context=server.scheduler.context.copy())
         server.hold(task)
 
 
 async def _finish(call: Call, pending: Any) -> None:
-    server, on_main = call.link.server, interrupts.on_main_thread()
+    server, on_main = call.server, interrupts.on_main_thread()
 
     async def complete() -> Any:
         if inspect.isasyncgen(pending):
-            return await server.renderer.acollect(pending, server.options.max_result)
+            return await acollect(pending, server.options.max_result)
         return await pending
 
-    call.on_stop, call.is_async = _canceller(call), True
+    stops = _Stops(call)
     _in_call.set(True)
     capture = Capture(server.shell, call.progress, figures=on_main)
     try:
-        if on_main and not call.waiter:
+        if on_main:
             await server.scheduler.turn()
         if call.stopped:
             raise interrupts.Cancelled
         with capture:
-            value = await (_stepwise(call, complete(), capture) if on_main else complete())
+            try:
+                value = await _stepwise(complete(), stops, capture)
+            finally:
+                if stops.are_ignored:
+                    pending = None  # Python complains as it frees that, which is for the log
         result = present(call, value, capture)
     except BaseException as error:  # noqa: BLE001
         if inspect.iscoroutine(pending):
@@ -64,52 +71,84 @@ async def _finish(call: Call, pending: Any) -> None:
         call.succeed(result, capture.printed)
 
 
-def _canceller(call: Call) -> Callable[[], None]:
-    """A function with which any thread can cancel the present task."""
-    loop, task = asyncio.get_running_loop(), asyncio.current_task()
-    assert task is not None
+class _Stops:
+    """Stops the present task: by a cancel where it awaits, and by a signal between its awaits.
 
-    def cancel() -> None:
+    Each stop reaches the function in one way only, so that it has a second to clean up.
+
+    Attributes:
+        stopped: A stop that has yet to reach it.
+        are_ignored: Whether it has had its chances, and is not to be resumed.
+    """
+
+    stopped: ToolError | None = None
+    are_ignored = False
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._task: Any = asyncio.current_task()
+        self._io_loop = call.server.loop
+        call.on_stop = self._send
+
+    def step(self, step: Callable[[], Any]) -> Any:
+        """Run the function up to its next await."""
+        call = self._call
+        try:
+            return call.run(step, self)
+        finally:
+            if self.stopped and interrupts.on_main_thread():
+                if not call.stopped:  # it was the Interrupt button
+                    call.stopped = self.stopped
+                    self._io_loop.call_soon_threadsafe(self._send_again, 1)
+                self.stopped = None
+
+    def _send(self, sent: int = 0) -> None:
+        call = self._call
+        if self._task.done():
+            return
+        self.stopped, self.are_ignored = call.stopped, sent >= _MOST_STOPS
+        interrupts.deliver(self)
         with suppress(RuntimeError):  # its loop has ended, and the task with it
-            loop.call_soon_threadsafe(insist)
+            self._task.get_loop().call_soon_threadsafe(self._cancel)
+        if call.holds_kernel or sent <= _MOST_STOPS:
+            self._send_again(sent + 1)
+        elif call.stopped:  # it waits for tasks of its own, which ignore their cancels
+            call.fail(call.stopped)
 
-    def insist() -> None:
-        # The function gets a second to clean up after each stop, be that a signal or a cancel.
-        if not call.signalled:
-            task.cancel()
-        call.signalled = False
-        if not task.done():
-            loop.call_later(1, insist)
+    def _send_again(self, sent: int) -> None:
+        self._io_loop.call_later(1, self._send, sent)
 
-    return cancel
+    def _cancel(self) -> None:
+        if self.stopped:
+            self.stopped = None
+            self._task.cancel()
 
 
 @types.coroutine
 def _stepwise(
-    call: Call, coroutine: Coroutine[Any, Any, Any], capture: Capture
+    coroutine: Coroutine[Any, Any, Any], stops: _Stops, capture: Capture
 ) -> Generator[Any, Any, Any]:
-    """Await `coroutine`, so that a stop also reaches the stretches between its awaits."""
+    """Await `coroutine`, which has the thread, its output and its figures one step at a time."""
     step: Callable[[], Any] = partial(coroutine.send, None)
-    while True:
-        was_stopped = call.stopped
+    while not stops.are_ignored:
         try:
-            # Once stopped it gets its task's cancel instead, and may await while it cleans up.
-            waiting_for = step() if was_stopped else call.on_main(step)
+            waiting_for = stops.step(step)
         except StopIteration as end:
             return end.value
         except interrupts.Cancelled as stop:
             if inspect.getcoroutinestate(coroutine) != inspect.CORO_SUSPENDED:
+                coroutine.close()
                 raise
             step = partial(coroutine.throw, stop)  # it struck between two steps
-            call.signalled = True
             continue
-        call.signalled |= bool(call.stopped and not was_stopped)
         capture.suspend()
         try:
             step = partial(coroutine.send, (yield waiting_for))
         except BaseException as error:  # noqa: BLE001  (it is the function's to handle)
             step = partial(coroutine.throw, error)
         capture.resume()
+    stops.step(coroutine.close)
+    raise interrupts.Cancelled
 
 
 @cache

@@ -17,6 +17,7 @@ from jupyter_mcp import reentry
 from jupyter_mcp.errors import Declined, ToolError, error_result
 from jupyter_mcp.kernel import interrupts
 from jupyter_mcp.link.peer import LinkClosed, Refusal
+from jupyter_mcp.link.wire import INTERNAL_ERROR, INVALID_PARAMS
 from jupyter_mcp.results import jsonable
 
 if TYPE_CHECKING:
@@ -46,13 +47,11 @@ class Call:
         stopped: Why it must end, once it has been told to.
         on_stop: Stops the task or future that runs it, if there is one.
         holds_kernel: Whether its code has the main thread now.
-        signalled: Whether a stop has reached an `async` function by signal, so needs no cancel.
     """
 
     stopped: ToolError | None = None
     on_stop: Callable[[], object] | None = None
     holds_kernel = False
-    is_async = signalled = False
     done = False
     _timer: asyncio.TimerHandle | None = None
     _job: Callable[[], None] | None = None
@@ -69,6 +68,7 @@ class Call:
         record: Record,
     ) -> None:
         self.link = link
+        self.server = link.server
         self.number: int = request["id"]
         self.method: str = request["method"]
         self.params: Message = request["params"]
@@ -83,17 +83,17 @@ class Call:
         self._questions: list[int] = []
 
     @property
-    def waiter(self) -> reentry.Post | None:
+    def waiter(self) -> reentry.Waiter | None:
         """The cell of this very notebook that made the call, if one did."""
         return reentry.waiter(self.params.get("waiter"))
 
     def queue(self, job: Callable[[], None]) -> None:
         """From the I/O thread, have `job` run on the main thread."""
-        if post := self.waiter:
-            post(job)
+        if waiter := self.waiter:
+            waiter.post(job)
         else:
             self._job = job
-            self.link.server.scheduler.submit(job)
+            self.server.scheduler.submit(job)
 
     def start(self) -> bool:
         """Claim the right to run. False if it was withdrawn, or is past its deadline."""
@@ -124,7 +124,7 @@ class Call:
                 return False
             self.stopped = error
         if self._job and waiting:
-            self.link.server.scheduler.discard(self._job)
+            self.server.scheduler.discard(self._job)
         if waiting or self.offer.declared.executor:  # nothing can stop a thread, so do not wait
             self.fail(error)
         if self.on_stop:
@@ -140,11 +140,13 @@ class Call:
         if self.holds_kernel or not self.done:
             self.link.peer.loop.call_later(1, self._insist)
 
-    def on_main(self, function: Callable[[], T]) -> T:
-        """On the main thread, run some of the call's code so that it can be stopped."""
+    def run(self, code: Callable[[], T], stops: interrupts.Stoppable | None = None) -> T:
+        """Run some of the call's code. On the main thread, `stops` or else its own can end it."""
+        if not interrupts.on_main_thread():
+            return code()
         self.holds_kernel = True
         try:
-            return interrupts.run_armed(self, function)
+            return interrupts.run_armed(stops or self, code)
         finally:
             self.holds_kernel = False
 
@@ -160,14 +162,14 @@ class Call:
             return
         self.record.keep(error.message, output, traceback)
         self.record.internal = error.internal
-        self.link.server.log.last_failure = self.record
+        self.server.log.last_failure = self.record
         peer = self.link.peer
         if isinstance(error.internal, Refusal):
             peer.refuse(self.number, error.internal)
         elif self.method == "tools/call":
             peer.reply(self.number, error_result(error.code, error.message, error.details))
         else:
-            number = -32602 if error.code == "INVALID_ARGUMENTS" else -32603
+            number = INVALID_PARAMS if error.code == "INVALID_ARGUMENTS" else INTERNAL_ERROR
             data = {"code": error.code, "details": error.details}
             peer.refuse(self.number, Refusal(number, error.message, data))
 
@@ -179,7 +181,7 @@ class Call:
         record = self.record
         record.outcome = outcome
         record.duration = time.time() - record.started if record.started else 0.0
-        del self.link.calls[self.number], self.link.server.in_hand[self]
+        del self.server.in_hand[self.link, self.number]
         self._job = None
         if self._timer:
             self.link.peer.loop.call_soon_threadsafe(self._timer.cancel)
@@ -217,12 +219,10 @@ class Call:
                 self.link.peer.notify(method, {"requestId": self.number, **params})
 
     def ask_host(self, requests: dict[str, Any], timeout: float) -> Future[dict[str, Any]]:
-        if self.waiter and interrupts.on_main_thread() and not self.is_async:
-            raise Declined(
-                "The cell that would answer is the one that runs this tool. To try a question "
-                'from its own notebook, make the tool async or give it executor="thread".'
-            )
-        return asyncio.run_coroutine_threadsafe(self._ask(requests, timeout), self.link.peer.loop)
+        answer = asyncio.run_coroutine_threadsafe(self._ask(requests, timeout), self.link.peer.loop)
+        if (waiter := self.waiter) and interrupts.on_main_thread():
+            waiter.attend(answer)  # the cell that must answer is the one that runs this tool
+        return answer
 
     async def _ask(self, requests: dict[str, Any], timeout: float) -> Any:
         peer = self.link.peer
@@ -253,7 +253,7 @@ class Call:
         def job() -> None:
             if outcome.set_running_or_notify_cancel():
                 try:
-                    outcome.set_result(self.on_main(function))
+                    outcome.set_result(self.run(function))
                 except BaseException as error:  # noqa: BLE001  (it is raised in the thread below)
                     outcome.set_exception(error)
 

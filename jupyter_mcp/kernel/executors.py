@@ -17,7 +17,7 @@ from jupyter_mcp.kernel.admission import readmit
 from jupyter_mcp.kernel.answers import present, report
 from jupyter_mcp.kernel.call import Call
 from jupyter_mcp.kernel.packing import pack, unpack
-from jupyter_mcp.results import Capture
+from jupyter_mcp.results import Capture, collect
 
 # Submitting can block, so the I/O thread must not do it. One thread keeps the calls in order.
 _submitter = ThreadPoolExecutor(1, "jupyter_mcp submit")
@@ -34,7 +34,7 @@ class _Errand:
     def __init__(self, call: Call, job: Callable[[], None]) -> None:
         self._call = call
         self._job = job
-        self._server = call.link.server
+        self._server = call.server
         self._ticket = os.urandom(16).hex()
         self._gate: Callable[[str], bool] | None = None
         self._packed: tuple[bytes, list[type]] | None = None
@@ -94,9 +94,7 @@ class _Errand:
         gates.tickets.pop(self._ticket, None)
         self._call.on_stop = lambda: None  # Dask keeps a result for as long as its future lives
         if not self._call.done:  # this is the executor's thread, which has others to serve
-            self._server.workers.submit(
-                self._server.scheduler.context.copy().run, self._answer, future
-            )
+            self._server.on_worker(self._answer, future)
 
     def _answer(self, future: Future[Any]) -> None:
         call, server = self._call, self._server
@@ -113,7 +111,7 @@ class _Errand:
             if kind == "error":
                 raise content
             if kind == "items":
-                content = server.renderer.collect(iter(content), server.options.max_result)
+                content = collect(iter(content), server.options.max_result)
             result = present(call, content, capture)
         except BaseException as error:  # noqa: BLE001
             self._fail(error, capture.printed)

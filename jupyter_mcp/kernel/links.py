@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from jupyter_mcp.access.caller import Caller
 from jupyter_mcp.errors import ToolError, error_result
 from jupyter_mcp.kernel.admission import COMPLETE, admit
-from jupyter_mcp.kernel.call import TOO_LATE, Call
+from jupyter_mcp.kernel.call import TOO_LATE
 from jupyter_mcp.kernel.execution import launch
 from jupyter_mcp.link.peer import Peer, Refusal
+from jupyter_mcp.link.wire import METHOD_NOT_FOUND
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable
@@ -28,14 +29,12 @@ class Link:
 
     Attributes:
         kind: What the gateway said it is, in its `hello`.
-        calls: Those of its calls that have no answer yet, by request id.
     """
 
     def __init__(self, server: Server, peer: Peer) -> None:
         self.server = server
         self.peer = peer
         self.kind = "unknown"
-        self.calls: dict[int, Call] = {}
 
     def received(self, message: Message) -> None:
         method, number = message["method"], message.get("id")
@@ -45,7 +44,7 @@ class Link:
                     launch(call)
                 self.server.pulse.beat()
                 return
-            result = self.server.method(method)(self, message["params"])
+            result = self._method(method)(self, message["params"])
         except Refusal as refusal:
             if number is not None:
                 self.peer.refuse(number, refusal)
@@ -55,10 +54,19 @@ class Link:
             elif number is not None:
                 self.peer.reply(number, result)
 
+    def _method(self, name: str) -> Method:
+        server = self.server
+        if name not in server.methods and server.missing_method:
+            server.missing_method(server, name)
+        if name not in server.methods:
+            raise Refusal(METHOD_NOT_FOUND, f"Method not found: {name}")
+        return server.methods[name]
+
     def closed(self) -> None:
         # A function that has begun is left to end: nobody asked for it to be stopped half-way.
-        for call in list(self.calls.values()):
-            call.stop(ToolError("The host left.", "CANCELLED"), if_waiting=True)
+        for call in self.server.calls:
+            if call.link is self:
+                call.stop(ToolError("The host left.", "CANCELLED"), if_waiting=True)
         self.server.detach(self)
 
 
@@ -67,12 +75,12 @@ def _hello(link: Link, params: Message) -> None:
 
 
 def _cancel(link: Link, params: Message) -> None:
-    if call := link.calls.get(params["requestId"]):
+    if call := link.server.in_hand.get((link, params["requestId"])):
         call.stop(ToolError("The host cancelled the call.", "CANCELLED"))
 
 
 def _withdraw(link: Link, params: Message) -> bool:
-    call = link.calls.get(params["requestId"])
+    call = link.server.in_hand.get((link, params["requestId"]))
     return call is not None and call.stop(TOO_LATE, if_waiting=True)
 
 

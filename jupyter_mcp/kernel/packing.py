@@ -62,7 +62,7 @@ def pack(call: Call, may_start: Callable[[], bool]) -> tuple[bytes, list[type]]:
     offer, buffer = call.offer, io.BytesIO()
     args, kwargs = offer.signature.bind(call.arguments, partial(Context, call))
     work = partial(offer.function, *args, **kwargs)
-    most_items = call.link.server.options.max_result  # each takes at least a character
+    most_items = call.server.options.max_result  # each takes at least a character
     pickler = _Pickler(buffer)
     try:
         # The list of classes comes last, and is complete by then.

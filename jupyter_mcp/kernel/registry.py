@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import reduce
+from itertools import compress, islice
 from typing import Any
 
 from jupyter_mcp.errors import UsageError
@@ -40,8 +41,7 @@ class Registry:
     def __init__(self, namespace: dict[str, Any]) -> None:
         self.namespace = namespace
         self.bindings: dict[tuple[str, str, bool], Binding] = {}
-        self._watched: tuple[list[str], list[object]] | None = None
-        self._dotted: list[Binding] = []  # those of the watched that have attributes
+        self._is_as_before: Callable[[], bool] | None = None
         self._following: dict[tuple[str, str], Binding] = {}  # by kind and Python name
         self._fresh: set[Binding] = set()  # registered since the last cell ended
 
@@ -89,7 +89,7 @@ class Registry:
         if binding.variable:
             self._following[role] = binding
         self._fresh.add(binding)
-        self._watched = None
+        self._is_as_before = None
 
     def remove(self, name: str) -> bool:
         named = [b for b in self.bindings.values() if name in names_of(b.offer, b.python_name)]
@@ -100,22 +100,29 @@ class Registry:
     def follow(self) -> bool:
         """Catch up with redefined and deleted variables, and say whether there were any."""
         self._fresh.clear()
-        # This runs after every cell, so the usual case stays inside C loops.
-        if self._watched is None:
-            followed = {b.variable: b.seen for b in self.bindings.values() if b.variable}
-            if not any(b.variable and b.offer.is_stale() for b in self.bindings.values()):
-                self._watched = list(followed), list(followed.values())
-                self._dotted = [b for b in self.bindings.values() if b.attributes]
-        if self._watched is not None:
-            variables, values = self._watched
-            unchanged = all(map(operator.is_, map(self.namespace.get, variables), values))
-            if unchanged and not any(map(self._has_changed, self._dotted)):
-                return False
-        for binding in list(self.bindings.values()):
-            if binding.variable and self._has_changed(binding):
-                self._renew(binding, binding.variable)
-        self._watched = None
-        return True
+        if self._is_as_before and self._is_as_before():
+            return False
+        changed = list(filter(self._has_changed, self.bindings.values()))
+        for binding in changed:
+            self._renew(binding)
+        self._is_as_before = self._watch()
+        return bool(changed)
+
+    def _watch(self) -> Callable[[], bool]:
+        """A test that nothing has changed. It runs after every cell, so it stays inside C loops.
+
+        Reading a dict in order is quicker than looking names up, and new names come at its end.
+        """
+        namespace, names = self.namespace, list(self.namespace)
+        seen = {b.variable: b.seen for b in self.bindings.values() if b.variable}
+        followed = [name in seen for name in names]
+        values = [seen[name] for name in compress(names, followed)]
+        dotted = [binding for binding in self.bindings.values() if binding.attributes]
+        return lambda: (
+            list(islice(namespace, len(names))) == names
+            and all(map(operator.is_, compress(namespace.values(), followed), values))
+            and not any(map(self._has_changed, dotted))
+        )
 
     def _has_changed(self, binding: Binding) -> bool:
         if not binding.variable:
@@ -131,14 +138,15 @@ class Registry:
         for attribute in attributes:
             yield (held := inspect.getattr_static(held, attribute, None))
 
-    def _renew(self, binding: Binding, variable: str) -> None:
+    def _renew(self, binding: Binding) -> None:
         name = binding.python_name
         try:
             function = self._resolve(name)
         except UsageError:
             self._drop(binding)
             return
-        binding.seen, binding.attributes = self.namespace[variable], tuple(self._attributes(name))
+        binding.seen = self.namespace[name.partition(".")[0]]
+        binding.attributes = tuple(self._attributes(name))
         try:
             offer = self._offer(function, name, binding.offer.declared, binding.offer.is_stale)
         except UsageError as error:
@@ -198,7 +206,7 @@ class Registry:
     def _drop(self, binding: Binding) -> None:
         self._unfollow(binding)
         del self.bindings[binding.offer.key]
-        self._watched = None
+        self._is_as_before = None
 
     def _unfollow(self, binding: Binding) -> None:
         role = (binding.offer.declared.kind, binding.python_name)

@@ -22,7 +22,7 @@ from jupyter_mcp.kernel.registry import Binding, Registry, names_of
 from jupyter_mcp.kernel.scheduler import Scheduler
 from jupyter_mcp.link.announcement import default_folder
 from jupyter_mcp.link.catalog import KINDS, Catalog
-from jupyter_mcp.link.peer import Peer, Refusal
+from jupyter_mcp.link.peer import Peer
 from jupyter_mcp.loops import start_loop
 from jupyter_mcp.options import ServeOptions
 from jupyter_mcp.redaction import redact
@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
     from jupyter_mcp.context import Context
     from jupyter_mcp.kernel.call import Call
-    from jupyter_mcp.kernel.links import Method
     from jupyter_mcp.kernel.offers import Offer, Provider
 
 _WORKER_THREADS = 64
@@ -59,6 +58,7 @@ class Server:
     other owns through `offers` and `links`, which are replaced and never changed.
 
     Attributes:
+        in_hand: The calls with no answer yet, by link and request. One may outlive its link.
         on_change: Called on the I/O thread, a few times a second at most, when there is news.
         approver: Asks the user to approve a change when the host cannot; None if nobody is there.
         missing_method: Gets a chance to add to `methods` one that a gateway has asked for.
@@ -88,7 +88,7 @@ class Server:
         self.switched_off: set[tuple[str, str]] = set()
         self.offers: dict[tuple[str, str, bool], Offer] = {}
         self.links: tuple[Link, ...] = ()
-        self.in_hand: dict[Call, None] = {}  # a running call outlives its link
+        self.in_hand: dict[tuple[Link, int], Call] = {}
         self.methods = dict(METHODS)
         self.on_change: list[Callable[[], object]] = []
         self.log = Journal(self.instance[:3])
@@ -123,7 +123,7 @@ class Server:
     @property
     def calls(self) -> list[Call]:
         """The calls that are waiting or running."""
-        return list(self.in_hand)
+        return list(self.in_hand.values())
 
     @cached_property
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -304,18 +304,15 @@ class Server:
         with self._publishing:
             self.links = tuple(other for other in self.links if other is not link)
 
-    def method(self, name: str) -> Method:
-        if name not in self.methods and self.missing_method:
-            self.missing_method(self, name)
-        if name not in self.methods:
-            raise Refusal(-32601, f"Method not found: {name}")
-        return self.methods[name]
-
     def update(self) -> None:
         if self._unpublished:
             self.refresh()
         for listener in list(self.on_change):
             listener()
+
+    def on_worker(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Run the user's code on a thread, with the context variables that the last cell left."""
+        self.workers.submit(self.scheduler.context.copy().run, function, *arguments)
 
     def spawn(self, coroutine: Coroutine[Any, Any, Any]) -> None:
         self.hold(self.loop.create_task(coroutine))

@@ -210,3 +210,11 @@ def test_a_decorator_without_wraps_hides_neither_name_nor_parameters(served):
     """)
     assert own_tools(served) == {"f", "g"}
     assert (served.json("f", n="1"), served.json("g", n="1")) == (2, 4)
+
+
+def test_a_tool_is_withdrawn_also_when_an_alias_of_it_takes_its_place_in_the_namespace(served):
+    served.kernel.run("earlier = 1\ndef f(): pass\nalias = f\n%mcp add f")
+    served.kernel.run("del earlier")
+    assert own_tools(served) == {"f"}
+    served.kernel.run("del f")
+    assert own_tools(served) == set()

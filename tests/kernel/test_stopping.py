@@ -156,3 +156,47 @@ def test_a_call_whose_host_has_gone_can_still_be_cancelled(served):
     wait_for(lambda: served.kernel.value("len(serve().links)") == 1)
     served.kernel.run("serve().cancel(serve().log[-1].ref)")
     wait_for(lambda: served.kernel.value("serve().log[-1].outcome") == "CANCELLED")
+
+
+def test_an_async_tool_that_swallows_every_stop_is_answered_and_left(served):
+    served.kernel.run("""
+        turns = []
+        async def stubborn(name):
+            while not pathlib.Path('go.flag').exists():
+                turns.append(name)
+                try: await asyncio.sleep(0.01)
+                except BaseException: pass
+        @tool(timeout=0.05)
+        async def itself(): await stubborn('itself')
+        @tool(timeout=0.05)
+        async def by_a_task(): await asyncio.gather(stubborn('task'))
+    """)
+    for call in [served.host.begin(name) for name in ("itself", "by_a_task")]:
+        assert error_of(served.host.finish(call))["code"] == "TIMEOUT"
+    cell = served.kernel.run("""
+        import gc
+        turns.clear(); gc.collect()
+        while turns.count('task') < 3: await asyncio.sleep(0.01)
+        print(set(turns)); mark('go.flag')
+    """)
+    assert cell.text == "{'task'}\n"
+    assert not [message for message in served.kernel.unclaimed if message["msg_type"] == "stream"]
+
+
+@pytest.mark.parametrize("way", ["cancel", "interrupt"])
+def test_an_async_tool_that_answers_a_stop_by_blocking_lets_go_of_the_kernel(served, way):
+    waits = "await asyncio.sleep(1000)" if way == "cancel" else "while True: pass"
+    served.kernel.run(f"""
+        @tool
+        async def f():
+            try:
+                mark('begun.flag')
+                {waits}
+            except BaseException:
+                await asyncio.sleep(0)
+                while True: pass
+    """)
+    call = served.host.begin("f")
+    served.until("begun.flag")
+    served.host.cancel(call) if way == "cancel" else served.kernel.interrupt()
+    wait_for(lambda: served.kernel.value("serve().log[-1].outcome") == "CANCELLED")
