@@ -20,12 +20,18 @@ class UnsendableError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Kind:
-    """`schema` is portable, `full_schema` is pydantic's, and `ready` types need no conversion."""
+    """`schema` is portable, and `full_schema` is pydantic's.
+
+    Attributes:
+        ready: The types that need no conversion.
+        is_plain_list: Whether a value that passes strictly has nothing to parse or to refuse.
+    """
 
     schema: Schema
     full_schema: Schema
     validate: Callable[..., Any]
     ready: tuple[type, ...] = ()
+    is_plain_list: bool = False
 
     @property
     def is_nullable(self) -> bool:
@@ -33,6 +39,9 @@ class Kind:
 
     def convert(self, value: Any) -> Any:
         """The Python value for a host's JSON value, or `MismatchError`."""
+        if self.is_plain_list:
+            with suppress(ValidationError):
+                return self.validate(value, strict=True)
         try:
             value = coerce(value, self.full_schema, self.full_schema, closed=True)
             return self.validate(value, strict=False)
@@ -123,4 +132,6 @@ def _from_pydantic(annotation: Any, mode: Mode) -> Kind:
     schema = adapter.json_schema(mode=mode, schema_generator=StandinSchemas)
     if schema.get("type") == "null" and get_args(annotation):
         raise UnsendableError  # pydantic skipped every other member of a union
-    return Kind(portable(schema), schema, adapter.validator.validate_python)
+    is_plain_list = annotation in (list[int], list[float], list[str])
+    validate = adapter.validator.validate_python
+    return Kind(portable(schema), schema, validate, is_plain_list=is_plain_list)

@@ -1,10 +1,12 @@
-"""How a result says that it is not the whole value, to programs and to models."""
+"""What a result says of itself: that it is not the whole value, or that its text is JSON."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 META_KEY = "jupyter-mcp/cut"
+JSON_KEY = "jupyter-mcp/json"
+"""In `_meta`, tells the number 7 from the text "7". An object or an array needs no such mark."""
 
 
 @dataclass(frozen=True)

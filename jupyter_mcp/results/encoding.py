@@ -5,11 +5,8 @@ The work is bounded by a budget, whatever the value's size, and no iterator is a
 
 import base64
 import dataclasses
-import datetime
-import enum
 import math
 import numbers
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, MappingView, Set, ValuesView
 from contextlib import suppress
@@ -22,6 +19,7 @@ from pydantic_core import to_json
 from jupyter_mcp.redaction import scrub
 from jupyter_mcp.results.columns import Column
 from jupyter_mcp.results.libraries import library_of
+from jupyter_mcp.results.scalars import simpler
 from jupyter_mcp.results.tables import Table, as_table
 
 BUDGET = 20_000_000  # characters, roughly
@@ -29,18 +27,13 @@ FIRST_ROWS = 100
 
 _EXACT = 2**53  # hosts read JSON numbers as doubles
 _ITEM_COST = 8
+_MANY = 16  # items
 _DEPTH = 64  # JSON parsers have limits too
 _LONGEST_REPR = 10_000
 _SHORTENED_CELL = 2000
 _NUMBER_BITS = 14_000  # Python refuses to parse more than 4,300 digits
 _TEXT_BITS = 1_000_000
-_BUILT_IN: list[tuple[type, Any]] = [
-    (str, str.__str__),
-    (int, int.__int__),
-    (float, float.__float__),
-]
 _NOT_FINITE = {math.inf: "Infinity", -math.inf: "-Infinity"}
-_TEXTUAL_MODULES = {"decimal", "fractions", "uuid", "ipaddress", "zoneinfo", "pydantic_core"}
 
 
 def jsonable(value: Any, budget: int = BUDGET) -> Any:
@@ -131,7 +124,7 @@ class Encoder:
         try:
             if cls is dict:
                 return self._mapping(value)
-            return self._items(value, len(value)) if cls is list else self._object(value)
+            return self._list(value, len(value)) if cls is list else self._object(value)
         except Exception:  # noqa: BLE001 - properties and iteration are the user's code
             self.lossy = True
             return self._text(safe_repr(value))
@@ -141,13 +134,9 @@ class Encoder:
     def column(self, values: list[Any], longest: int) -> list[Any]:
         """The cells of a column, each with a budget of its own. Most columns need no change."""
         classes = set(map(type, values))
-        if classes <= {bool, type(None)}:
-            return values
-        if classes == {float} and math.isfinite(sum(values)):
-            return values
-        if classes == {int} and min(values) >= -_EXACT and max(values) <= _EXACT:
-            return values
-        if classes == {str} and max(map(len, values)) < longest and "".join(values).isascii():
+        if _are_exact(values, classes) or (
+            classes == {str} and max(map(len, values)) < longest and "".join(values).isascii()
+        ):
             return values
         return [self._cell(value, longest) for value in values]
 
@@ -178,6 +167,13 @@ class Encoder:
         self.budget -= bits // 3
         return dumps(number) if self._quote_big or bits > _NUMBER_BITS else number
 
+    def _list(self, items: list[Any], count: int) -> list[Any]:
+        """A long list of numbers is copied at once."""
+        if _MANY < count < self.budget // _ITEM_COST and _are_exact(items, set(map(type, items))):
+            self.budget -= count * _ITEM_COST
+            return items.copy()
+        return self._items(items, count)
+
     def _items(self, items: Iterable[Any], count: int) -> list[Any]:
         data: list[Any] = []
         for item in items:
@@ -204,76 +200,23 @@ class Encoder:
         return data
 
     def _object(self, value: Any) -> Any:
-        for convert in (self._scalar, self._numpy, self._tabular, self._container):
-            if (data := convert(value)) is not NotImplemented:
-                return data
-        if self._special and (data := self._special(value)) is not None:
-            return self.convert(data)
-        return self._text(safe_repr(value))
-
-    def _scalar(self, value: Any) -> Any:
-        if isinstance(value, enum.Enum):
-            return self.convert(value.value)
-        for cls, plain in _BUILT_IN:
-            if isinstance(value, cls):
-                return self.convert(plain(value))
-        if isinstance(value, datetime.date | datetime.time):
-            return None if (text := value.isoformat()) == "NaT" else text
-        if isinstance(value, datetime.timedelta):
-            seconds = value.days * 86_400 + value.seconds
-            return _duration(
-                (seconds * 10**6 + value.microseconds) * 1000 + getattr(value, "nanoseconds", 0)
-            )
+        if (plain := simpler(value)) is not NotImplemented:
+            return self.convert(plain)
         if isinstance(value, bytes | bytearray | memoryview):
             if len(value) > max(self.budget, 100):
                 return self._left_out(f"{len(value):,} bytes")
             return self._text("base64:" + base64.b64encode(bytes(value)).decode())
-        module = type(value).__module__
-        if isinstance(value, os.PathLike | complex) or (
-            module.partition(".")[0] in _TEXTUAL_MODULES
-            or module in ("pydantic.networks", "pydantic.types")
-        ):
-            return self._text(str(value))
-        return NotImplemented
-
-    def _numpy(self, value: Any) -> Any:
-        if not (numpy := library_of(value, "numpy")):
-            return NotImplemented
-        if isinstance(value, numpy.generic):
-            return self._numpy_scalar(numpy, value)
-        if isinstance(value, numpy.ndarray):
+        if (numpy := library_of(value, "numpy")) and isinstance(value, numpy.ndarray):
             return self._array(numpy, value)
-        return str(value) if isinstance(value, numpy.dtype) else NotImplemented
-
-    def _tabular(self, value: Any) -> Any:
-        if pandas := library_of(value, "pandas"):
-            extensions = pandas.api.extensions
-            if value is pandas.NA:
-                return None
-            if isinstance(value, pandas.Period | pandas.Interval | extensions.ExtensionDtype):
-                return str(value)
-            if isinstance(value, pandas.Index | extensions.ExtensionArray):
-                return self._items(value, len(value))
-        if (arrow := library_of(value, "pyarrow")) and isinstance(value, arrow.Scalar):
-            return self.convert(value.as_py())
-        table = as_table(value)
-        return NotImplemented if table is None else self._inner_table(table)
-
-    def _numpy_scalar(self, numpy: Any, value: Any) -> Any:
-        kind = value.dtype.kind
-        if kind in "mM" and numpy.isnat(value):
-            return None
-        if kind == "m" and isinstance(value.item(), int):  # a unit that Python's has not
-            unit, step = numpy.datetime_data(value.dtype)
-            count = int(value.view("i8")) * step
-            if unit in ("Y", "M"):
-                return f"{'-' * (count < 0)}P{abs(count)}{unit}"
-            return _duration(count) if unit == "ns" else str(value)
-        if kind == "V" and value.dtype.names:
-            return self._mapping({name: value[name] for name in value.dtype.names})
-        plain = value.item()
-        inexact = kind in "Mc" or isinstance(plain, numpy.generic)  # as a long double is
-        return str(value) if inexact else self.convert(plain)
+        if table := as_table(value):
+            return self._inner_table(table)
+        for convert in (self._record, self._sequence):
+            if (data := convert(value)) is not NotImplemented:
+                return data
+        if isinstance(value, numbers.Number):
+            return self._text(str(value))
+        data = self._special(value) if self._special else None
+        return self._text(safe_repr(value)) if data is None else self.convert(data)
 
     def _array(self, numpy: Any, array: Any) -> Any:
         if isinstance(array, numpy.matrix):  # whose rows are matrices again
@@ -281,7 +224,7 @@ class Encoder:
         if array.ndim == 0:
             return None if getattr(array, "mask", False) else self.convert(array[()])
         if array.ndim == 1 and array.dtype.kind in "biuf":
-            return self._items(array[: max(self.budget, 0) // _ITEM_COST + 1].tolist(), len(array))
+            return self._list(array[: max(self.budget, 0) // _ITEM_COST + 1].tolist(), len(array))
         return self._items(array, len(array))
 
     def _inner_table(self, table: Table) -> dict[str, Any]:
@@ -300,7 +243,7 @@ class Encoder:
             data["note"] = "Only a table that is returned by itself can be paged."
         return data
 
-    def _container(self, value: Any) -> Any:
+    def _record(self, value: Any) -> Any:
         cls = type(value)
         if (held := unpacked(value)) is not value:
             return self.convert(held)
@@ -314,6 +257,9 @@ class Encoder:
             return self._mapping(value if isinstance(value, Mapping) else vars(value))
         if cls.__module__ == "sqlite3" and cls.__name__ == "Row":
             return self._mapping(dict(value))
+        return NotImplemented
+
+    def _sequence(self, value: Any) -> Any:
         if isinstance(value, Set) and not isinstance(value, MappingView) and len(value) < 100_000:
             with suppress(TypeError, ArithmeticError):
                 return self._items(sorted(value), len(value))
@@ -321,7 +267,20 @@ class Encoder:
             return self._items(value, -((value.start - value.stop) // value.step))
         if isinstance(value, list | tuple | Set | deque | ValuesView):
             return self._items(value, len(value))
-        return self._text(str(value)) if isinstance(value, numbers.Number) else NotImplemented
+        if (pandas := library_of(value, "pandas")) and isinstance(
+            value, pandas.Index | pandas.api.extensions.ExtensionArray
+        ):
+            return self._items(value, len(value))
+        return NotImplemented
+
+
+def _are_exact(values: list[Any], classes: set[type]) -> bool:
+    """Whether these are all numbers of one class, or all bools, which JSON holds as they are."""
+    if classes == {float}:
+        return math.isfinite(sum(values))
+    if classes == {int}:
+        return bool(min(values) >= -_EXACT and max(values) <= _EXACT)
+    return classes <= {bool, type(None)}
 
 
 def table_json(table: Table, columns: list[Column]) -> dict[str, Any]:
@@ -333,13 +292,3 @@ def table_json(table: Table, columns: list[Column]) -> dict[str, Any]:
         "shape": [table.height, table.width],
         **(jsonable(table.extras) if table.extras else {}),
     }
-
-
-def _duration(nanoseconds: int) -> str:
-    """ISO 8601, in days and seconds, which unlike years and months have one length."""
-    seconds, fraction = divmod(abs(nanoseconds), 10**9)
-    days, seconds = divmod(seconds, 86_400)
-    clock = f"{seconds}.{fraction:09}".rstrip("0").rstrip(".")
-    day = f"{days}D" if days else ""
-    time = f"T{clock}S" if seconds or fraction or not days else ""
-    return f"{'-' if nanoseconds < 0 else ''}P{day}{time}"

@@ -5,8 +5,7 @@ import binascii
 from collections.abc import Callable
 from typing import Any
 
-from pydantic_core import to_json
-
+from jupyter_mcp.link.wire import encode
 from jupyter_mcp.results.blocks import Block, text_block
 from jupyter_mcp.results.encoding import FIRST_ROWS, well_formed
 from jupyter_mcp.results.images import MOST_IMAGES, Picture, image_block
@@ -92,7 +91,7 @@ class Layout:
         text = block.get("text") or block.get("resource", {}).get("text", "")
         if block.get("text") == "":
             return self._place("")
-        if len(text) <= self._room.characters and len(to_json(block)) <= self._room.bytes:
+        if len(text) <= self._room.characters and len(encode(block)) <= self._room.bytes:
             self.blocks.append(block)
             return True
         if text:

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from pydantic_core import to_json
-
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.link.wire import encode
 from jupyter_mcp.results.columns import Column
 from jupyter_mcp.results.cut import Cut
 from jupyter_mcp.results.encoding import (
@@ -39,12 +38,12 @@ class Room:
         # No character takes more than six bytes in JSON, so short texts need no measuring.
         length = len(text)
         return length <= self.characters and (
-            6 * length <= self.bytes or len(to_json(text)) <= self.bytes
+            6 * length <= self.bytes or len(encode(text)) <= self.bytes
         )
 
     def take(self, block: dict[str, Any]) -> None:
         self.characters -= len(block.get("text", ""))
-        self.bytes -= len(to_json(block)) + 1
+        self.bytes -= len(encode(block)) + 1
 
 
 @dataclass(frozen=True)
@@ -135,7 +134,7 @@ def _read(table: Table, start: int, stop: int, room: Room, encoder: Encoder) -> 
     if len(columns) < table.width:
         del columns[_SAMPLE_COLUMNS:]  # with some left out anyway, rows are worth more than columns
     if rows > FIRST_ROWS and columns:
-        sample = len(to_json([values for _, values in columns]))
+        sample = len(encode([values for _, values in columns]))
         if (rows := min(rows, FIRST_ROWS * characters // sample + 1)) > FIRST_ROWS:
             read = islice(table.read(start, start + rows), len(columns))
             return [(heading, encoder.column(values, characters)) for heading, values in read]

@@ -24,12 +24,14 @@ class Content:
         data: The value as JSON data, where that is what the first part spells.
         lossy: Something of the value is in no part.
         has_big: `data` has an integer that hosts would round.
+        is_scalar: The first part is the JSON of a number, a bool or None.
     """
 
     parts: list[Part] = field(default_factory=list)
     data: Any = None
     lossy: bool = False
     has_big: bool = False
+    is_scalar: bool = False
 
 
 def content_of(value: Any, quote_big: bool = False) -> Content:
@@ -51,9 +53,11 @@ def _as_data(value: Any, quote_big: bool = False) -> Content:
     pictures = _Pictures()
     encoder = Encoder(special=pictures.mention, quote_big=quote_big)
     data = encoder.convert(value)
-    text = data if isinstance(data, str) and not isinstance(value, Number) else dumps(data)
+    is_text = isinstance(data, str) and not isinstance(value, Number)
+    is_scalar = not is_text and not isinstance(data, list | dict)
+    text = data if is_text else dumps(data)
     parts = [] if pictures.found and not pictures.left_out and pictures.are_all_of(data) else [text]
-    return Content([*parts, *pictures.found], data, encoder.lossy, encoder.has_big)
+    return Content([*parts, *pictures.found], data, encoder.lossy, encoder.has_big, is_scalar)
 
 
 def _own_parts(value: Any) -> list[Part]:

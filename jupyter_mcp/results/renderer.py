@@ -11,7 +11,7 @@ from jupyter_mcp.results import generators
 from jupyter_mcp.results.blocks import from_sdk, text_block
 from jupyter_mcp.results.capture import Capture
 from jupyter_mcp.results.conformity import Violation, checker
-from jupyter_mcp.results.cut import Cut
+from jupyter_mcp.results.cut import JSON_KEY, Cut
 from jupyter_mcp.results.encoding import dumps, jsonable
 from jupyter_mcp.results.layout import Layout, page_blocks
 from jupyter_mcp.results.paging import (
@@ -38,9 +38,6 @@ class Renderer:
         prefix: The start of each id, by which a gateway finds the kernel that has the pages.
     """
 
-    collect = staticmethod(generators.collect)
-    acollect = staticmethod(generators.acollect)
-
     def __init__(self, prefix: str) -> None:
         self.shelf = Shelf(prefix)
 
@@ -62,8 +59,8 @@ class Renderer:
         """
         output = captured.parts(show_output) if captured else []
         strict = output_schema is not None
-        if not output and not strict and (text := _simple_text(value, limit)):
-            return {"content": [text_block(text)]}
+        if not output and not strict and (simple := _simple(value, limit)):
+            return simple
 
         content, members = _content(value, quote_big=strict)
         own = [] if value is None and output and not strict else content.parts
@@ -75,11 +72,8 @@ class Renderer:
         layout = Layout(parts, room, partial(self.shelf.keep, owner, lossy=content.lossy), strict)
         page = layout.first or Page("")
         result: Result = {"content": _with_text(layout.blocks), **members}
-        if content.lossy:
-            cut = page.cut or Cut(None, "characters", None, len(page.text))
-            result["_meta"] = replace(cut, lossy=True).to_meta()
-        elif page.cut:
-            result["_meta"] = page.cut.to_meta()
+        if meta := _meta(page, lossy=content.lossy, is_scalar=content.is_scalar and bool(own)):
+            result["_meta"] = meta
 
         if output_schema is not None and "isError" not in members:
             if page.cut and page.notice:
@@ -111,12 +105,20 @@ class Renderer:
         return {"content": page_blocks(page) or [text_block("")], "_meta": cut.to_meta()}
 
 
-def _simple_text(value: Any, limit: int) -> str:
-    """The whole text of the commonest results, which need no layout; else nothing."""
+def _simple(value: Any, limit: int) -> Result | None:
+    """The commonest results, which need no layout."""
     if type(value) in (int, float, bool) and abs(value) < 2**53:  # which NaN is not
-        return dumps(value)
-    is_short = type(value) is str and len(value) <= min(limit, _ALWAYS_FITS)
-    return value if is_short and value.isascii() else ""
+        return {"content": [text_block(dumps(value))], "_meta": {JSON_KEY: True}}
+    if type(value) is str and 0 < len(value) <= min(limit, _ALWAYS_FITS) and value.isascii():
+        return {"content": [text_block(value)]}
+    return None
+
+
+def _meta(first: Page, *, lossy: bool, is_scalar: bool) -> Result:
+    cut = first.cut
+    if lossy:
+        cut = replace(cut or Cut(None, "characters", None, len(first.text)), lossy=True)
+    return (cut.to_meta() if cut else {}) | ({JSON_KEY: True} if is_scalar else {})
 
 
 def _content(value: Any, quote_big: bool) -> tuple[Content, Result]:

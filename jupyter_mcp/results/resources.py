@@ -6,9 +6,8 @@ Neither can be paged, and part of a document would pass for all of it, so too mu
 import base64
 from typing import Any
 
-from pydantic_core import to_json
-
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.link.wire import encode
 from jupyter_mcp.results.blocks import Block, from_sdk, is_resource, text_block
 from jupyter_mcp.results.encoding import jsonable, well_formed
 from jupyter_mcp.results.images import Picture, image_block, image_type
@@ -74,7 +73,7 @@ def _block(part: Part, most_bytes: int) -> Block:
 
 
 def _bounded(items: list[dict[str, Any]], most_bytes: int) -> list[dict[str, Any]]:
-    if len(to_json(items)) > most_bytes:
+    if len(encode(items)) > most_bytes:
         raise ToolError(
             f"The content is larger than {most_bytes // 1000:,} kB, which is the most that can be "
             "sent at once. A tool's result can be paged: return it from a tool."

@@ -11,6 +11,7 @@ from jupyter_mcp.results.encoding import Encoder, dumps, jsonable, safe_repr
 from jupyter_mcp.results.images import Picture
 from jupyter_mcp.results.libraries import library_of
 from jupyter_mcp.results.markup import html_text, terminal_text
+from jupyter_mcp.results.tables import as_table
 
 SCRIPT_ONLY = "Content that only a browser can show."
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -101,13 +102,11 @@ def _altair(chart: Any) -> str:
     transformers = sys.modules["altair"].data_transformers
 
     def head(data: Any) -> dict[str, Any]:
-        import narwhals
-
-        frame = narwhals.from_native(data, eager_only=True, pass_through=True)
-        if not isinstance(frame, narwhals.DataFrame):
+        if (table := as_table(data)) is None:
             return {"values": jsonable(data, 5000)}
-        rows = jsonable(frame.head(_CHART_VALUES - 1).rows(named=True))
-        return {"values": _with_count(rows, len(frame))}
+        columns = {h["name"]: cells for h, cells in table.read(0, _CHART_VALUES - 1)}
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return {"values": _with_count(jsonable(rows), table.height)}
 
     transformers.register("jupyter_mcp", head)
     try:

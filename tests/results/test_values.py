@@ -28,7 +28,7 @@ from mcp.types import TextContent
 
 from jupyter_mcp.client.result import Result
 from jupyter_mcp.functions import describe
-from jupyter_mcp.results import jsonable
+from jupyter_mcp.results import acollect, collect, jsonable
 from support.results import cut_of, data, pages, render, renderer, strict_json, texts
 
 NAN, INF = float("nan"), float("inf")
@@ -68,6 +68,7 @@ class Broken:
         ([], "[]"),
         (None, "null"),
         (0, "0"),
+        ("0", "0"),
         (False, "false"),
         (NAN, '"NaN"'),
         (np.float32("nan"), '"NaN"'),
@@ -77,13 +78,16 @@ class Broken:
     ],
 )
 def test_a_simple_value_is_one_text_block(value, text):
-    assert render(value) == {"content": [{"type": "text", "text": text}]}
+    mark = {} if isinstance(value, str | dict | list) else {"_meta": {"jupyter-mcp/json": True}}
+    assert render(value) == {"content": [{"type": "text", "text": text}]} | mark
 
 
 @pytest.mark.parametrize(
     ("value", "expected"),
     [
         ([NAN, None, INF, -INF], ["NaN", None, "Infinity", "-Infinity"]),
+        ([0.5] * 100 + [NAN], [0.5] * 100 + ["NaN"]),
+        (np.arange(100), list(range(100))),
         (Decimal("0.10"), "0.10"),
         (Fraction(1, 3), "1/3"),
         (1 + 2j, "(1+2j)"),
@@ -223,7 +227,7 @@ def test_yielded_items_are_collected_as_they_were_when_yielded():
             items.append(n)
             yield items
 
-    assert data(renderer.collect(growing(), 1000)) == [[0], [0, 1], [0, 1, 2]]
+    assert data(collect(growing(), 1000)) == [[0], [0, 1], [0, 1, 2]]
     assert data(map(str, range(2))) == ["0", "1"]
 
 
@@ -238,7 +242,7 @@ async def test_an_endless_generator_is_stopped_at_the_limit_and_closed():
         finally:
             closed.append(True)
 
-    result = render(await renderer.acollect(endless(), 1000), limit=1000)
+    result = render(await acollect(endless(), 1000), limit=1000)
     items, notice = texts(result)
     assert json.loads(items) == list(range(len(json.loads(items))))
     assert len(items) > 700
