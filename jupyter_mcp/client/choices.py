@@ -34,9 +34,8 @@ def _match(context: Any) -> dict[str, Any]:
     }
 
 
-vars(_match)["matcher_api_version"] = (
-    2  # as IPython's decorator would, which a script need not load
-)
+# As IPython's decorator would, which a script need not load.
+vars(_match)["matcher_api_version"] = 2
 
 
 def _choices(server: object, tool: str, keyword: str) -> list[Any]:

@@ -181,13 +181,9 @@ def table(
 
     widths = [max(map(len, column)) for column in zip(head, *body, strict=False)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in (head, *body)]
-    html = "".join(
-        _html_row(row, tag, numbers)
-        for row, tag, numbers in [(head, "th", rows[0] if rows else ())]
-        + [(row, "td", values) for row, values in zip(body, rows, strict=True)]
-    )
-    header, _, rest = html.partition("</tr>")
-    html = f"<table><thead>{header}</tr></thead><tbody>{rest}</tbody></table>"
+    thead = _html_row(head, "th", rows[0] if rows else ())
+    tbody = "".join(_html_row(row, "td", values) for row, values in zip(body, rows, strict=True))
+    html = f"<table><thead>{thead}</thead><tbody>{tbody}</tbody></table>"
     return {
         "text/plain": "\n".join([*lines, f"({note})"] if note else lines),
         "text/html": inert(html + (f"<p>{note}</p>" if note else "")),

@@ -1,6 +1,7 @@
 """What a call gives: Python data, and rich output."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from jupyter_mcp.client import display
 from jupyter_mcp.client.errors import ClientError
 from jupyter_mcp.client.frames import frame_library, to_frame
 from jupyter_mcp.client.tables import Table, find_table
-from jupyter_mcp.results.cut import Cut
+from jupyter_mcp.results.cut import JSON_KEY, Cut
 
 _MOST_OUTPUTS = 30
 _MOST_TEXT = 150_000  # characters in the saved notebook, for one result
@@ -46,11 +47,15 @@ class Result:
 
     @cached_property
     def data(self) -> Any:
-        """The structured content; or else the first text, if it is a JSON object or array; or
-        else the text."""
-        if self.structured is not None:
-            return self.structured
-        return self.text if self._first_json is None else self._first_json
+        """The structured content; or else the first text, if it is JSON; or else the text.
+
+        Where one of our notebooks cut that text, this fetches the rest.
+        """
+        cut = Cut.from_meta(self.meta)
+        if cut and cut.unit == "characters" and self._texts:
+            is_first_page = cut.next_offset == len(self._texts[0])
+            return self._paged_value(cut) if is_first_page else self._sent
+        return self._sent
 
     def to_frame(self) -> Any:
         """Every row of this result's table, in pandas if it is installed, or else in polars."""
@@ -87,16 +92,27 @@ class Result:
         return parse_json(self._texts[0]) if self._texts else None
 
     @cached_property
+    def _sent(self) -> Any:
+        """`data`, as far as this one answer holds it."""
+        if self.structured is not None:
+            return self.structured
+        # "7" and "true" may be just text, unless the server says that they are JSON.
+        if self.meta.get(JSON_KEY) and self._texts:
+            with suppress(ValueError):
+                return from_json(self._texts[0])
+        return self.text if self._first_json is None else self._first_json
+
+    @cached_property
     def _value(self) -> Any:
-        """`data`, without the ways in which servers pack a list."""
+        """`_sent`, without the ways in which servers pack a list."""
         if self.structured is None and len(self._texts) > 1 and type(self._first_json) is dict:
             records = list(map(parse_json, self._texts))
             is_grid = "rows" in self._first_json and "columns" in self._first_json
             if all(type(record) is dict for record in records) and not is_grid:
                 return records
         # Structured content long had to be an object, so SDKs put any other value under `result`.
-        is_wrapped = isinstance(self.data, dict) and self.data.keys() == {"result"}
-        return self.data["result"] if is_wrapped else self.data
+        is_wrapped = isinstance(self._sent, dict) and self._sent.keys() == {"result"}
+        return self._sent["result"] if is_wrapped else self._sent
 
     def _paged_value(self, cut: Cut) -> Any:
         text = "".join(page._texts[0] for page in self._pages(cut))

@@ -4,11 +4,12 @@ import pytest
 
 from jupyter_mcp.client.tasks import Tasks
 from support.kernels import Kernel
+from support.remotes import plain_line
 from support.systems import needs_waking
 from support.waiting import wait_for
 
 TOOLS = """
-import asyncio, pathlib, threading, time
+import asyncio, pathlib, signal, threading, time
 import pandas as pd
 from jupyter_mcp import Context, connect, tool
 
@@ -35,11 +36,17 @@ def slow(ctx: Context):
         time.sleep(0.01)
     return "finished"
 
+def confirm(ctx: Context, n: int = 0):
+    calls.append(f"in {n}")
+    answer = ctx.ask("Sure?")
+    calls.append(f"out {n}")
+    return answer
+
 @tool(executor="thread")
-def confirm(ctx: Context):
+def confirm_aside(ctx: Context):
     return ctx.ask("Sure?")
 
-%mcp serve count everything later nested slow
+%mcp serve confirm count everything later nested slow
 """
 
 
@@ -86,8 +93,47 @@ def test_async_nested_and_mapped_calls_do_not_deadlock(kernel):
 
 def test_a_tool_can_ask_the_cell_that_called_it(kernel):
     kernel.run("me = connect('self', elicitation=lambda question: {'value': True})")
-    assert kernel.value("me.call('confirm').text") == "true"
+    assert kernel.value("me.call('confirm_aside').data, me.call('confirm').data") == (True, True)
+    kernel.run("calls.clear(); answers = me.map('confirm', [1, 2, 3])")
     kernel.run("%mcp disconnect self")
+    assert kernel.value("answers.result.tolist()") == [True] * 3
+    assert [step.split()[0] for step in kernel.value("calls")] == ["in", "out"] * 3
+
+
+@pytest.mark.parametrize("call", ["call", "acall"])
+def test_the_question_of_a_plain_tool_is_typed_in_the_cell_that_runs_it(kernel, call):
+    request = kernel.submit(f"r = {'await' * (call == 'acall')} connect('self').{call}('confirm')")
+    kernel.client.get_stdin_msg(timeout=60)
+    kernel.client.input("n")
+    assert "self asks: Sure?" in kernel.finish(request).text
+    assert kernel.value("r.data, r.text") == (False, "false")
+
+
+def test_an_interrupt_during_that_question_ends_the_call(kernel):
+    kernel.run("def interrupted(question): signal.raise_signal(signal.SIGINT)")
+    cell = kernel.attempt("connect('self', elicitation=interrupted).call('confirm')")
+    kernel.run("%mcp disconnect self")
+    assert "CANCELLED" in cell.error
+
+
+def test_a_tool_that_calls_out_declines_the_other_servers_question(kernel):
+    form = {"message": "Well?", "requestedSchema": {"type": "object", "properties": {}}}
+    kernel.run(f"""
+        def relay():
+            return connect("plain").call("request", method="elicitation/create", params={form}).data
+        %mcp add relay
+        %mcp connect plain -- {plain_line()}
+    """)
+    answer = kernel.value("connect('self').call('relay').data")
+    kernel.run("%mcp disconnect plain")
+    assert answer["result"] == {"action": "decline"}
+
+
+def test_a_bare_value_comes_back_as_what_it_was(kernel):
+    values = [7, 2.5, 2**63 + 1, True, None, "7", "true"]
+    kernel.run(f"def pick(n: int): return {values}[n]\n%mcp add pick\nme = connect('self')")
+    assert repr(kernel.value("[me.call('pick', n=n).data for n in range(7)]")) == repr(values)
+    assert repr(kernel.value("me.map('pick', range(7)).result.tolist()")) == repr(values)
 
 
 def test_self_follows_a_redefinition_and_a_new_start(kernel):
@@ -185,7 +231,8 @@ def test_a_query_becomes_a_frame_only_when_it_is_whole(kernel):
     assert "there are more" in kernel.attempt("ask('FROM sales').to_frame()").error
 
 
-def test_map_fetches_the_rest_of_a_cut_result(kernel):
+def test_map_and_data_fetch_the_rest_of_a_cut_result(kernel):
     kernel.run("def long(n: int): return 'x' * n\n%mcp add long\nme = connect('self')")
     assert kernel.value("len(me.map('long', [250_000]).result[0])") == 250_000
+    assert kernel.value("me.call('long', n=250_000).data == 'x' * 250_000")
     assert kernel.value("len(me.map('everything', [{}]).rows[0])") == 2500

@@ -185,7 +185,9 @@ def test_without_pandas_the_frame_is_of_polars(request):
 
 def test_a_cut_list_of_records_is_joined_again():
     records = [{"n": n, "text": "é" * 20} for n in range(500)]
-    assert served(records, limit=2000).to_frame().to_dict("records") == records
+    result = served(records, limit=2000)
+    assert result.data == result.to_frame().to_dict("records") == records
+    assert served({"hits": records}, limit=2000).data == {"hits": records}
 
 
 @pytest.mark.parametrize(
