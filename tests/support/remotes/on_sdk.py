@@ -4,6 +4,7 @@ import sys
 from typing import Annotated
 
 import anyio
+import uvicorn
 from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
 from mcp_types import Completion
 from pydantic import BaseModel
@@ -76,6 +77,7 @@ async def complete(ref, argument, context):
 
 
 if sys.argv[1:]:
-    server.run("streamable-http", host="127.0.0.1", port=int(sys.argv[1]))
+    # With the usual 5 s, a stalled client may send just as an idle connection ends.
+    uvicorn.run(server.streamable_http_app(), port=int(sys.argv[1]), timeout_keep_alive=600)
 else:
     server.run()
