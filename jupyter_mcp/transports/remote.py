@@ -49,8 +49,6 @@ class Remote:
         self._http = http_client(
             headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
             timeout=httpx2.Timeout(30, read=None),  # a stream may be silent for hours
-            # Servers drop an idle connection after 5 s, and a call must not be on it then.
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
         )
         self._opening = asyncio.Lock()
         self._session: dict[str, str] = {}  # its headers, in a new dict for each session
