@@ -1,6 +1,6 @@
 """What each version of MCP allows in a request and in a result, by the SDK's own schemas."""
 
-from typing import Any
+from typing import Any, get_args
 
 import mcp_types as types
 from mcp_types import methods
@@ -17,6 +17,13 @@ TASK_METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
 
 _COMPLETE = {"resultType": "complete"}
 _UNCACHED = {**_COMPLETE, "ttlMs": 0, "cacheScope": "private"}  # any cell can change what is served
+# Where a result may be a question, the SDK's schema for one would take any invalid result, too.
+_FINAL_RESULTS = dict(methods.SERVER_RESULTS) | {
+    key: kind
+    for key, either in methods.SERVER_RESULTS.items()
+    for kind in get_args(either)
+    if "request_state" not in kind.model_fields
+}
 
 
 class _TaskParams(types.RequestParams):
@@ -54,9 +61,11 @@ def conform(request: Request, result: Message) -> Message:
     method, host = request.method, request.host
     if host.is_modern and "resultType" not in result:
         result = (_UNCACHED if method in methods.CACHEABLE_METHODS else _COMPLETE) | result
-    if method not in TASK_METHODS and result.get("resultType") != "task":  # the SDK has no tasks
+    kind = result.get("resultType")
+    if method not in TASK_METHODS and kind != "task":  # the SDK has no schemas for tasks
+        schemas = methods.SERVER_RESULTS if kind == "input_required" else _FINAL_RESULTS
         try:
-            result = methods.serialize_server_result(method, host.version, result)
+            result = methods.serialize_server_result(method, host.version, result, surface=schemas)
         except ValidationError as error:
             fault = f"The result is not valid in MCP {host.version}. {_first_fault(error)}"
             raise Refusal(INTERNAL_ERROR, fault) from None
