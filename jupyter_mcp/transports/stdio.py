@@ -75,7 +75,7 @@ async def serve_stdio(
     stop: asyncio.Event | None = None,
 ) -> None:
     """Let `gateway` answer the host that started this process."""
-    # The SDK takes a second to import, which the relay need not pay.
+    # The SDK's schemas are slow to import, which the relay need not pay for.
     from jupyter_mcp.gateway import duplex, protocol
 
     answering = protocol.Protocol(gateway)

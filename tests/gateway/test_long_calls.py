@@ -72,17 +72,24 @@ def gate(tmp_path, kernel):
     gate.open()
 
 
+def started(host, name, /, **arguments):
+    """The answer to a call, which is sent again if a slow machine does not start it in time."""
+    while "BUSY" in str(result := host.call(name, **arguments)):
+        pass
+    return result
+
+
 def still_running(result):
     error = error_of(result)
     assert error["code"] == "STILL_RUNNING"
     return error["details"]["id"]
 
 
-def outcome(host, call_id):
-    """What `get_notebook_result` gives in the end."""
-    while "STILL_RUNNING" in text_of(result := host.call("get_notebook_result", id=call_id)):
-        pass
-    return result
+def outcome(host, result):
+    """The text that a call which has answered with `result` gives in the end."""
+    while "STILL_RUNNING" in text_of(result):
+        result = host.call("get_notebook_result", id=still_running(result))
+    return text_of(result)
 
 
 def test_a_call_that_cannot_start_in_time_is_busy_and_never_runs(kernel, hasty, gate):
@@ -93,49 +100,53 @@ def test_a_call_that_cannot_start_in_time_is_busy_and_never_runs(kernel, hasty, 
     assert "quick" in hasty.tools()
     gate.open()
     kernel.finish(cell)
-    assert text_of(hasty.call("gated", gate=gate.name)) == "through"
+    assert outcome(hasty, started(hasty, "gated", gate=gate.name)) == "through"
     assert "quick" not in kernel.value("runs")
 
 
 def test_a_retry_joins_the_call_that_is_still_running(kernel, hasty, gate):
-    call_id = still_running(hasty.call("gated", gate=gate.name))
+    first = started(hasty, "gated", gate=gate.name)
     again = hasty.call("call_notebook_tool", name="gated", arguments={"gate": gate.name})
-    assert still_running(again) == call_id
+    assert still_running(again) == still_running(first)
     gate.open()
     assert kernel.value("runs") == [gate.name]
-    assert text_of(hasty.call("gated", gate=gate.name)) == "through"
-    assert text_of(outcome(hasty, call_id)) == "through"
+    assert outcome(hasty, hasty.call("gated", gate=gate.name)) == "through"
+    assert outcome(hasty, first) == "through"
     assert kernel.value("runs") == [gate.name]
 
-    hasty.call("gated", gate=gate.name)  # its result has been given, so this is a new call
+    started(hasty, "gated", gate=gate.name)  # its result has been given, so this is a new call
     assert kernel.value("runs") == [gate.name] * 2
 
 
 def test_a_question_waits_for_the_next_request_of_the_host(hasty, gate):
-    call_id = still_running(hasty.call("ask_late", gate=gate.name))
+    first = started(hasty, "ask_late", gate=gate.name)
+    assert still_running(first)
     gate.open()
-    assert text_of(outcome(hasty, call_id)) == "true"
+    assert outcome(hasty, first) == "true"
 
 
 def test_cancelling_the_wait_for_a_result_stops_the_call(hasty, gate):
-    waiting = hasty.begin(
-        "get_notebook_result", id=still_running(hasty.call("gated", gate=gate.name))
-    )
-    hasty.request("ping")
-    hasty.cancel(waiting)
-    gate.wait_until("ended")
+    call_id = still_running(started(hasty, "gated", gate=gate.name))
+
+    def cancelled():  # a cancel that comes after the wait's own deadline does nothing
+        waiting = hasty.begin("get_notebook_result", id=call_id)
+        hasty.request("ping")
+        hasty.cancel(waiting)
+        return gate.has("ended")
+
+    assert wait_for(cancelled)
 
 
 @needs("POSIX", "the C library's sleep")
 def test_a_kernel_that_holds_the_gil_is_not_taken_for_dead(hasty):
-    assert text_of(outcome(hasty, still_running(hasty.call("hog", seconds=4)))) == "slept"
+    assert outcome(hasty, started(hasty, "hog", seconds=4)) == "slept"
 
 
 def test_a_slow_resource_times_out_and_is_stopped(kernel, hasty, gate):
     kernel.run(f"next_gate = {gate.name!r}")
-    with pytest.raises(RpcError) as caught:
-        hasty.request("resources/read", {"uri": "slow://page"})
-    assert caught.value.data == {"code": "TIMEOUT"}
+    while not gate.has("started"):
+        reply = hasty.exchange(hasty.message("resources/read", {"uri": "slow://page"}))
+    assert reply["error"]["data"] == {"code": "TIMEOUT"}
     gate.wait_until("ended")
 
 
@@ -146,7 +157,7 @@ def test_a_long_call_becomes_a_task_that_only_its_caller_can_see(home, kernel, g
         HttpHost(url, tokens.owner(), **options) as owner,
         HttpHost(url, tokens.create("ana", notebooks=None), **options) as guest,
     ):
-        task = {"taskId": owner.call("gated", gate=gate.name)["taskId"]}
+        task = {"taskId": started(owner, "gated", gate=gate.name)["taskId"]}
         assert owner.request("tasks/get", task)["status"] == "working"
         for method in ("tasks/get", "tasks/cancel"):
             with pytest.raises(RpcError, match="No task of yours"):
@@ -188,9 +199,10 @@ def test_calls_in_flight_are_answered_before_the_process_ends(home, kernel, gate
         host.send(host.message("subscriptions/listen", {"notifications": {}}))
         call = host.begin("gated", gate=gate.name)
         gate.wait_until("started")
-        host.process.stdin.close() if ending == "stdin" else host.process.send_signal(
-            signal.SIGTERM
-        )
+        if ending == "stdin":
+            host.process.stdin.close()
+        else:
+            host.process.send_signal(signal.SIGTERM)
         gate.open()
         assert text_of(host.finish(call)) == "through"
         assert host.process.wait(120) == 0

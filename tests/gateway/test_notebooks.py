@@ -158,12 +158,15 @@ def test_a_call_waits_out_a_restart_and_never_goes_to_the_other_notebook(host, n
 
 def test_a_killed_kernel_fails_its_call_at_once_and_later_ones_name_the_cell(host, north, tmp_path):
     gate = Gate(tmp_path)
-    north.run(f"{GATED}\n%mcp serve gated --wait 2")
-    call = host.begin("gated", gate=gate.name)
-    gate.wait_until("started")
-    north.kill()
-    assert error_of(host.finish(call))["code"] == "KERNEL_DIED"
-    error = error_of(host.call("gated", gate=gate.name))
+    north.run(f"{GATED}\n%mcp serve gated")
+    with StdioHost(north.path.parent, "--wait", "0.2") as hasty:
+        wait_for(lambda: own_tools(hasty))
+        call = host.begin("gated", gate=gate.name)
+        gate.wait_until("started")
+        north.kill()
+        assert error_of(host.finish(call))["code"] == "KERNEL_DIED"
+        wait_for(lambda: not own_tools(hasty))
+        error = error_of(hasty.call("gated", gate=gate.name))
     assert error["code"] == "NOT_SERVING"
     assert error["details"] == {"notebook": "north", "cell": "%mcp serve gated"}
     wait_for(lambda: not discover(north.path.parent / "runtime" / "mcp"))

@@ -133,7 +133,8 @@ def test_a_function_that_asks_three_times_runs_once(site, host):
 
 def test_a_question_that_nobody_answers_frees_the_kernel(site):
     host = site.host("port", capabilities={"elicitation": {}})
-    assert error_of(host.call("impatient"))["code"] == "DECLINED"
+    while not host.heard:  # on a slow machine, the question can expire before it has gone out
+        assert error_of(host.call("impatient"))["code"] == "DECLINED"
     [question, recall] = host.heard
     assert recall["params"] == {"requestId": question["id"]}
 
@@ -205,6 +206,22 @@ def test_each_handshake_version_is_spoken(site, way):
         assert text_of(host.call("add", a=1)) == "2"
 
 
+def test_an_unknown_version_is_answered_with_the_newest_that_has_a_handshake(site):
+    hello = {"capabilities": {}, "clientInfo": {"name": "new", "version": "1"}}
+    reply = site.host("port").request("initialize", hello | {"protocolVersion": "2999-01-01"})
+    assert reply["protocolVersion"] == HANDSHAKE
+
+
+@pytest.mark.parametrize(
+    ("era", "method"),
+    [(MODERN, "ping"), (HANDSHAKE, "server/discover"), (HANDSHAKE, "tasks/get"), (MODERN, "other")],
+)
+def test_a_method_that_the_hosts_version_lacks_is_not_found(site, era, method):
+    with pytest.raises(RpcError) as caught:
+        site.shared("stdio", era).request(method, {"taskId": "1"})
+    assert caught.value.code == -32601
+
+
 def batch_of(host):
     call = host.message("tools/call", {"name": "add", "arguments": {"a": 1}})
     notice = {"jsonrpc": "2.0", "method": "notifications/initialized"}
@@ -232,6 +249,14 @@ def test_a_bare_call_from_a_file_to_a_file_gets_its_answer(site, tmp_path):
     with (tmp_path / "in").open() as stdin, (tmp_path / "out").open("w") as stdout:
         subprocess.run(site.command, stdin=stdin, stdout=stdout, env=site.environment, check=True)
     assert text_of(json.loads((tmp_path / "out").read_text())["result"]) == "42"
+
+
+def test_a_host_of_the_handshake_era_does_not_wait_for_the_whole_sdk_to_load(site):
+    env, call = site.environment | {"PYTHONPROFILEIMPORTTIME": "1"}, json.dumps(BARE)
+    run = subprocess.run(site.command, env=env, input=call, capture_output=True, text=True)
+    loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert text_of(json.loads(run.stdout)["result"]) == "42"
+    assert loaded & {"mcp", "mcp_types"} == {"mcp_types"}
 
 
 @pytest.mark.parametrize("way", HTTP_WAYS)

@@ -60,9 +60,8 @@ class Served:
     def card(self, words):
         """Wait until the live card says `words`, and give its bundle."""
         while True:
-            message = (self.kernel.unclaimed or [self.kernel.client.get_iopub_msg(timeout=60)]).pop(
-                0
-            )
+            earlier = self.kernel.unclaimed
+            message = earlier.pop(0) if earlier else self.kernel.client.get_iopub_msg(timeout=60)
             bundle = message["content"].get("data", {})
             if message["msg_type"] == "update_display_data" and words in bundle["text/plain"]:
                 return bundle

@@ -41,8 +41,11 @@ class Gate:
     def __init__(self, folder):
         self.name = str(folder / uuid.uuid4().hex)
 
+    def has(self, state):
+        return Path(f"{self.name}.{state}").exists()
+
     def wait_until(self, state):
-        wait_for(Path(f"{self.name}.{state}").exists)
+        wait_for(lambda: self.has(state))
 
     def open(self):
         Path(self.name).touch()
