@@ -19,4 +19,6 @@ def http_client(**options: Any) -> "httpx2.AsyncClient":
 
     # A proxy could not reach this machine's loopback, and would see the token.
     direct = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
-    return httpx2.AsyncClient(mounts=direct, **options)
+    # Many servers drop an idle connection after 5 s, and a request must not be on it then.
+    limits = httpx2.Limits(max_connections=None, keepalive_expiry=2)
+    return httpx2.AsyncClient(mounts=direct, limits=limits, **options)
