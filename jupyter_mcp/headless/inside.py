@@ -3,6 +3,7 @@
 It lives in the server's memory, so no process that the notebook starts inherits any of it.
 """
 
+import io
 import sys
 from dataclasses import fields
 from pathlib import Path
@@ -30,6 +31,10 @@ def prepare(folder: str, commanded: dict[str, Any]) -> None:
         theirs = {name: value for name, value in given.items() if name not in reserved}
         return theirs | {name: v for name, v in commanded.items() if name not in _OF_THE_PORT}
 
+    for stream in (sys.stdout, sys.stderr):
+        # The log has the locale's encoding, and a `print` must not fail on what that lacks.
+        if isinstance(log := getattr(stream, "echo", None), io.TextIOWrapper):
+            log.reconfigure(errors="backslashreplace")
     server = the_server()
     server.folder, server.overrule = Path(folder), overrule
 

@@ -9,19 +9,24 @@ from jupyter_mcp.errors import UsageError
 from jupyter_mcp.headless.program import Program
 from jupyter_mcp.quoting import split
 
+FIND_THEM = "Call list_notebook_tools first. It gives any instructions that this notebook has."
+
 _MAGIC = re.compile(r"^([ \t]*)(?:\w+ *= *)?[%!](.*(?:(?<=\\)\n.*)*)", re.MULTILINE)
+_MENTION = re.compile(r"--instructions\b|\binstructions['\"]?\s*[=:]")
 
 
 @cache
-def written_instructions(program: Program) -> str | None:
-    """Those of the last `%mcp serve` or `serve()` at the top level, unless they are computed."""
+def handshake_instructions(program: Program) -> str | None:
+    """Those that the last `serve` spells out. If only running it can tell, where to find them."""
     cells = (cell for cell in program.cells if "skip-execution" not in cell.tags)
-    calls = [call for cell in cells if "serve" in cell.code for call in _serve_calls(cell.code)]
-    for keyword in calls[-1].keywords if calls else ():
+    codes = [cell.code for cell in cells if "serve" in cell.code]
+    mentions = sum(len(_MENTION.findall(code)) for code in codes)
+    calls = [call for code in codes for call in _serve_calls(code)]
+    for keyword in calls[-1].keywords if calls and mentions == 1 else ():
         match keyword:
             case ast.keyword("instructions", ast.Constant(str(text))):
                 return text
-    return None
+    return FIND_THEM if mentions else None
 
 
 def _serve_calls(code: str) -> Iterator[ast.Call]:

@@ -2,8 +2,8 @@
 
 import asyncio
 import os
-import re
 import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -11,13 +11,16 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from jupyter_client.kernelspec import NATIVE_KERNEL_NAME, KernelSpecManager, NoSuchKernel
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.headless.program import Cell, Program
 from jupyter_mcp.link.announcement import Announcement, discover
 from jupyter_mcp.redaction import scrub
+from jupyter_mcp.results.markup import terminal_text
 
 _ARGUMENTS = [
     "--IPKernelApp.quiet=False",  # what the cells print goes to our stderr, with nobody to relay it
@@ -25,8 +28,10 @@ _ARGUMENTS = [
 ]
 _QUIET = {"PYDEVD_DISABLE_FILE_VALIDATION": "1"}  # or debugpy starts each log with a warning
 _INSIDE = "__import__('importlib').import_module('jupyter_mcp.headless.inside')"
-_LONGEST_SOCKET_FOLDER = 80  # characters; the whole path of a Unix socket may have about 100
+_LONGEST_SOCKET_FOLDER = 80  # bytes; the whole path of a Unix socket may have about 100
 _POLL_SECONDS = 0.1
+# Ctrl-C must not interrupt the calls in flight. Elsewhere a kernel has its own group already.
+_OWN_GROUP = {"creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)}
 
 
 class Kernel:
@@ -86,7 +91,7 @@ class Kernel:
 
 
 def _explain(cell: Cell, failure: Mapping[str, Any]) -> str:
-    traceback = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(failure["traceback"])).strip("-\n")
+    traceback = terminal_text("\n".join(failure["traceback"])).strip("-\n")
     return scrub(f"{cell.label} failed.\n{traceback or failure['evalue']}")
 
 
@@ -101,10 +106,11 @@ async def running_kernel(program: Program) -> AsyncIterator[Kernel]:
                 env=os.environ | _QUIET | {"JPY_SESSION_NAME": str(program.path)},
                 extra_arguments=_ARGUMENTS,
                 stdout=sys.stderr,
+                **_OWN_GROUP,
             )
         except OSError as error:
             raise UsageError(f"Cannot start the kernel {manager.kernel_name}: {error}.") from None
-        group = getattr(manager.provisioner, "pgid", None)
+        pid = manager.provisioner.pid if isinstance(manager.provisioner, LocalProvisioner) else None
         kernel = Kernel(manager, program, Path(folder))
         try:
             yield kernel
@@ -115,10 +121,20 @@ async def running_kernel(program: Program) -> AsyncIterator[Kernel]:
                     await manager.request_shutdown()
                     await manager.finish_shutdown()
             finally:
-                if sys.platform != "win32" and group:
-                    with suppress(ProcessLookupError, PermissionError):  # nobody is left in it
-                        os.killpg(group, signal.SIGKILL)
+                if pid:
+                    _kill_family(pid)
                 await manager.shutdown_kernel(now=True)
+
+
+def _kill_family(pid: int) -> None:
+    """Kill the processes that a kernel has started. None may be left."""
+    with suppress(ProcessLookupError, PermissionError, psutil.Error):
+        if sys.platform == "win32":
+            for child in psutil.Process(pid).children(recursive=True):
+                with suppress(psutil.Error):
+                    child.kill()
+        else:
+            os.killpg(pid, signal.SIGKILL)  # a kernel leads a group of its own
 
 
 def _manager(program: Program, folder: str) -> AsyncKernelManager:
@@ -140,6 +156,6 @@ def _manager(program: Program, folder: str) -> AsyncKernelManager:
         connection_file=str(Path(folder, "connection.json")),
     )
     # Another program can take a port between its choice and the kernel's start, or listen on it.
-    if sys.platform != "win32" and len(folder) <= _LONGEST_SOCKET_FOLDER:
+    if sys.platform != "win32" and len(os.fsencode(folder)) <= _LONGEST_SOCKET_FOLDER:
         manager.transport, manager.ip = "ipc", str(Path(folder, "zmq"))
     return manager

@@ -19,13 +19,14 @@ from jupyter_mcp.gateway.calls import Call
 from jupyter_mcp.gateway.notebooks import Link, Notebook, Notebooks, entry_key
 from jupyter_mcp.gateway.session import Request
 from jupyter_mcp.gateway.sources import Source
-from jupyter_mcp.headless.instructions import written_instructions
+from jupyter_mcp.headless.instructions import handshake_instructions
 from jupyter_mcp.headless.kernel import running_kernel
 from jupyter_mcp.headless.program import Cell, Program
 from jupyter_mcp.headless.turns import Send, Turns
 from jupyter_mcp.link.catalog import Entry
 from jupyter_mcp.link.peer import Peer, Refusal
 from jupyter_mcp.link.sockets import dial
+from jupyter_mcp.link.wire import INTERNAL_ERROR
 from jupyter_mcp.options import ServeOptions
 
 log = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ class Workers(Source):
         self.wanted.set()
         await self._settled.wait()
         if self.starting:
-            raise Refusal(-32603, f"{self.program.path.name} did not start. See the server's log.")
+            raise Refusal(INTERNAL_ERROR, f"{self.program.path.name} did not start. See the log.")
 
     def problems(self) -> list[str]:
         return sorted(set(self._states.values()))
@@ -89,7 +90,7 @@ class Workers(Source):
         if not caller.may_reach(str(self.program.path)):
             return None
         commanded: str | None = self._commanded.get("instructions")
-        return commanded or written_instructions(self.program)
+        return commanded or handshake_instructions(self.program)
 
     async def place(
         self, request: Request, notebook: Notebook, entry: Entry, deadline: float | None, send: Send
@@ -99,7 +100,9 @@ class Workers(Source):
         if entry.rate_limit and request.method != "completion/complete":
             # Each kernel counts only its own share of the calls.
             limit = self._rate_limit(request.method, entry_key(entry), entry.rate_limit)
-            if seconds := math.ceil(limit.hit(request.caller.id)):
+            caller = request.caller
+            key = caller.id if caller.name else request.address or caller.id
+            if seconds := math.ceil(limit.hit(key)):
                 message = f"{entry.name} allows {limit.notation}. Try again in {seconds} s."
                 raise ToolError(message, "RATE_LIMITED", {"retry_after": seconds})
         return await self.turns.take(entry, deadline, send)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from jupyter_mcp.access.caller import OWNER, Caller
-from jupyter_mcp.headless.instructions import written_instructions
+from jupyter_mcp.headless.instructions import FIND_THEM, handshake_instructions
 from jupyter_mcp.headless.program import Cell, Program
 from jupyter_mcp.headless.workers import Workers
 
@@ -20,16 +20,18 @@ def program(*cells):
         (r"""%mcp serve f --instructions "It's in C:\data # 1" # why""", r"It's in C:\data # 1"),
         ("!ls\nr = %time f()\n%mcp serve f \\\n  --instructions='a b'", "a b"),
         ("server = jupyter_mcp.serve(f, instructions='a ' 'b')", "a b"),
-        ("%mcp serve f # --instructions old", None),
-        ("%mcp serve --instructions old\n%mcp serve", None),
-        ("if testing:\n    %mcp serve --instructions test", None),
-        ('"""\n%mcp serve --instructions example\n"""', None),
-        ("serve(instructions=f'About {year}')", None),
-        ("%mcp serve --instructions 'unclosed", None),
+        ("%mcp serve f # --instructions old", FIND_THEM),
+        ("%mcp serve --instructions old\n%mcp serve", FIND_THEM),
+        ("if testing:\n    %mcp serve --instructions test", FIND_THEM),
+        ('"""\n%mcp serve --instructions example\n"""', FIND_THEM),
+        ("serve(instructions=f'About {year}')", FIND_THEM),
+        ("%mcp serve --instructions 'unclosed", FIND_THEM),
+        ("%mcp serve --instructions a\nif b:\n    %mcp serve --instructions b", FIND_THEM),
+        ("%mcp serve f", None),
     ],
 )
-def test_only_instructions_that_are_spelled_out_are_read(code, expected):
-    assert written_instructions(program(code)) == expected
+def test_instructions_are_read_if_spelled_out_and_otherwise_pointed_to(code, expected):
+    assert handshake_instructions(program(code)) == expected
 
 
 def test_the_command_line_wins_and_a_guest_of_another_notebook_hears_nothing():

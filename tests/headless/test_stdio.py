@@ -39,14 +39,15 @@ def test_a_notebook_runs_as_it_was_saved_but_under_the_command_lines_rules(home,
     spec = home / ".local/share/jupyter/kernels/own/kernel.json"
     spec.parent.mkdir(parents=True)
     argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
-    spec.write_text(json.dumps({"argv": argv, "language": "python", "env": {"SPEC": "own"}}))
+    env = {"SPEC": "own", "LC_ALL": "C", "PYTHONIOENCODING": "cp1252"}
+    spec.write_text(json.dumps({"argv": argv, "language": "python", "env": env}))
     path = write_cells(
         home / "año 1" / "sales.ipynb",
         PRELUDE,
         ("region, n, code = 'north', 1, ''", "parameters"),
         ("raise SystemError", "skip-execution"),
         ("1 / 0", "raises-exception"),
-        "print('from a cell'); import os; os.system('echo from a program')",
+        "print('from a cell ✓'); import os; os.system('echo from a program')",
         TOOLS,
         "def settings(): return [region, n, code, os.environ['SPEC']]",
         "%mcp serve settings --port 0 --allow-exec --instructions 'Ask about sales.'",
