@@ -1,5 +1,5 @@
 """The kernel as a data workspace: hosts query shared tables, and propose changes to them.
 
-`tools` is the way in. Reading goes through `sources` to the locked `engine`; a change goes through
-`changes` to a store, which is the notebook's `variables` or a `durable` file.
+`tools` is the way in. Reading goes through `sources`, which hands the locked `engine` what the SQL
+`needs`. A change goes through `changes` to a store: the notebook's `variables` or a `durable` file.
 """

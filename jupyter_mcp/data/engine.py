@@ -45,7 +45,7 @@ class Engine:
                 self._database = self.memory, _locked_database(self.memory)
             session = Session(self._database[1])
             try:
-                return self.stoppably(lambda: session.host(work), session.interrupt)
+                return self.stoppably(lambda: session.perform(work), session.interrupt)
             except ToolError as error:
                 if error.code == "ENGINE_FAILED":
                     self._database = None
@@ -110,7 +110,7 @@ class Session:
             for cursor in self._cursors:
                 cursor.interrupt()
 
-    def host(self, work: Callable[["Session"], T]) -> T:
+    def perform(self, work: Callable[["Session"], T]) -> T:
         try:
             self.cursor.execute(OBJECTS_AS_TEXT)
             return work(self)

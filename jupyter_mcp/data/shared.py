@@ -49,7 +49,7 @@ class SharedData:
 
     def databases(self) -> dict[str, Database]:
         stores = {name: workspace.store for name, workspace in self.workspaces().items()}
-        return {**stores, **self.connections()} | stores
+        return {**stores, **self.connections(), **stores}  # ours come first, and keep their names
 
     def named(self, database: str | None) -> str:
         """The name of the database that a host means."""

@@ -7,6 +7,9 @@ is written beside it, all follow one setting.
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import time, timezone, tzinfo
+from functools import cache
+
+import duckdb
 
 from jupyter_mcp.data.tokens import Statement, Token
 from jupyter_mcp.errors import ToolError
@@ -15,7 +18,9 @@ UTC = "UTC"
 ZONED_TYPES = ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
 
 _OFFSET = re.compile(r"([+-]\d\d):?(\d\d)?")
-_FILE = re.compile(r"tzfile\('(?:.*zoneinfo/)?(.*)'\)")  # as dateutil names a zone
+# How dateutil names zones.
+_FILE = re.compile(r"tzfile\('(?:.*zoneinfo[^/]*/)?(.*)'\)")
+_LOCAL = ("tzlocal()", "tzfile('/etc/localtime')")
 # What can stand before a time, in an expression that is still a time.
 _AROUND_A_TIME = re.compile(r"[(.]|SELECT|MIN|MAX|LAG|LEAD|(FIRST|LAST)(_VALUE)?|COALESCE")
 
@@ -23,7 +28,9 @@ _AROUND_A_TIME = re.compile(r"[(.]|SELECT|MIN|MAX|LAG|LEAD|(FIRST|LAST)(_VALUE)?
 def zone_name(zone: tzinfo | str) -> str:
     """What DuckDB calls a frame's zone. Of `UTC+05:30` it would drop the minutes."""
     name = str(zone)
-    if file := _FILE.fullmatch(name):
+    if name in _LOCAL:
+        name = _local_zone()
+    elif file := _FILE.fullmatch(name):
         name = file[1]
     elif isinstance(zone, tzinfo) and (offset := zone.utcoffset(None)) is not None:
         name = time(tzinfo=timezone(offset)).strftime("%z")
@@ -32,6 +39,16 @@ def zone_name(zone: tzinfo | str) -> str:
         # The names under Etc count westwards.
         name = f"Etc/GMT{-int(hours):+}" if minutes == "00" else f"GMT{hours}:{minutes}"
     return UTC if name.upper() in ("UTC", "ETC/UTC", "ETC/GMT+0") else name
+
+
+@cache
+def _local_zone() -> str:
+    with duckdb.connect() as database:
+        return database_zone(database)
+
+
+def database_zone(cursor: duckdb.DuckDBPyConnection) -> str:
+    return str(cursor.execute("SELECT current_setting('TimeZone')").fetchall()[0][0])
 
 
 def known_to_python(zone: str) -> str:

@@ -1,8 +1,10 @@
 import sqlite3
+from contextlib import suppress
 
 import duckdb
 import pytest
 
+from jupyter_mcp import ToolError
 from jupyter_mcp.data.rows import Bounds
 from support.data import Notebook, refused
 from support.waiting import wait_for
@@ -102,7 +104,12 @@ def test_a_transaction_spans_calls_and_belongs_to_its_caller(db):
 def test_an_idle_or_failed_transaction_is_rolled_back(db):
     book = Notebook({"max_idle_seconds": 0.01}, db=db)
     key = execute(book, "BEGIN; DELETE FROM t")["transaction_id"]
-    wait_for(lambda: not book.data.transactions.names)
+
+    def is_free():
+        with suppress(ToolError):
+            return execute(book, "SELECT 1")
+
+    wait_for(is_free)
     with refused("EXPIRED"):
         execute(book, "COMMIT", key)
     with refused("SQL_ERROR", "rolled back"):

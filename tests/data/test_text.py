@@ -93,6 +93,12 @@ def test_what_a_type_would_alter_stays_text(cells):
     assert typed(cells, Reading(), from_json=False)[:2] == ("VARCHAR", cells)
 
 
+@pytest.mark.parametrize("cells", [["$9.50", "-$10"], ["5%", "12,5 %"], ["3 kg", "12 g"]])
+def test_numbers_with_units_stay_text_and_a_note_says_so(cells):
+    column = typed(cells, Reading(), from_json=False)
+    assert (column.values, "has a unit" in column.note) == (cells, True)
+
+
 @pytest.mark.parametrize("form", ["json", "jsonl"])
 def test_json_keeps_its_own_types(form):
     records = [

@@ -16,6 +16,7 @@ CONVERSIONS = {
     "index": lambda frame: frame.set_index("a"),
     "levels": lambda frame: frame.set_index(["a", "n"]),
     "categories": lambda frame: frame.astype({"a": "category"}),
+    "objects": lambda frame: frame.astype({"a": object}),
     "arrow in pandas": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
     "polars": pl.from_pandas,
     "pyarrow": pa.table,
@@ -55,6 +56,11 @@ def test_a_zone_counts_however_it_was_given(convert, zone):
     assert (changed.time(), copied) == (dt.time(0, 5), changed)
     [[[listed]]] = book.rows("SELECT [a] FROM t WHERE n = 2")
     assert dt.datetime.fromisoformat(listed) == changed
+
+
+def test_the_machines_own_zone_is_known():
+    frame = times("UTC").assign(a=lambda frame: frame.a.dt.tz_convert(tz.tzlocal()))
+    assert Notebook(t=frame).rows("SELECT hour(a) FROM t") == [[time.hour] for time in frame.a]
 
 
 def test_a_workspace_keeps_the_zone_through_changes_and_restarts(tmp_path):

@@ -7,6 +7,7 @@ take in a statement of the user's, and its rollback can never take one away.
 import secrets
 import threading
 from abc import abstractmethod
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from jupyter_mcp.data.engine import Engine
@@ -42,7 +43,7 @@ class Connection(Database):
     checkpoint_sql: str
 
     def __init__(self, engine: Engine, name: str, value: Any) -> None:
-        Database.__init__(self, engine)
+        super().__init__(engine)
         self.name = name
         self.value = value
 
@@ -64,18 +65,22 @@ class Connection(Database):
         return ToolError(f"The connection {self.name} is closed, or belongs to another thread.")
 
 
+@dataclass(frozen=True)
+class _Idle:
+    """A transaction between two calls. `timer` rolls it back."""
+
+    connection: Connection
+    caller: str
+    writer: Writer
+    timer: threading.Timer
+
+
 class Transactions:
     """The transactions that hosts have left open: at most one on each connection."""
 
     def __init__(self) -> None:
-        self._open: dict[str, tuple[Connection, str, Writer, threading.Timer]] = {}
+        self._open: dict[str, _Idle] = {}
         self._lock = threading.Lock()  # a timer's thread ends a transaction too
-
-    @property
-    def names(self) -> list[str]:
-        """The connections on which one is open."""
-        with self._lock:
-            return [connection.name for connection, *_ in self._open.values()]
 
     def execute(
         self, connection: Connection, sql: str, key: str | None, caller: str, bounds: Bounds
@@ -99,13 +104,13 @@ class Transactions:
         timer = threading.Timer(engine.limits.max_idle_seconds, self._roll_back, [key])
         timer.daemon = True
         with self._lock:
-            self._open[key] = connection, caller, writer, timer
+            self._open[key] = _Idle(connection, caller, writer, timer)
         timer.start()
         return answer | {"transaction_id": key}
 
     def _begin(self, connection: Connection) -> Writer:
         with self._lock:
-            busy = any(other.value is connection.value for other, *_ in self._open.values())
+            busy = any(idle.connection.value is connection.value for idle in self._open.values())
         if busy:
             raise ToolError(
                 f"A host has a transaction open on {connection.name}. Give its transaction_id, or "
@@ -116,11 +121,11 @@ class Transactions:
 
     def _resume(self, connection: Connection, key: str, caller: str) -> Writer:
         with self._lock:
-            found = self._open.get(key)
-            if found and found[0].value is connection.value and found[1] == caller:
-                *_, writer, timer = self._open.pop(key)
-                timer.cancel()
-                return writer
+            idle = self._open.get(key)
+            if idle and idle.connection.value is connection.value and idle.caller == caller:
+                del self._open[key]
+                idle.timer.cancel()
+                return idle.writer
         seconds = connection.engine.limits.max_idle_seconds
         raise ToolError(
             f"You have no open transaction {key} on {connection.name}. One that is idle for "
@@ -130,14 +135,13 @@ class Transactions:
 
     def _roll_back(self, key: str) -> None:
         with self._lock:
-            if found := self._open.pop(key, None):
-                *_, writer, timer = found
-                timer.cancel()
-                writer.close()
+            if idle := self._open.pop(key, None):
+                idle.timer.cancel()
+                idle.writer.close()
 
     def roll_back_all(self, name: str) -> None:
-        for key, (connection, *_) in list(self._open.items()):
-            if connection.name == name:
+        for key, idle in list(self._open.items()):
+            if idle.connection.name == name:
                 self._roll_back(key)
 
 

@@ -18,12 +18,12 @@ from jupyter_mcp.data.needs import Words
 from jupyter_mcp.data.rows import Bounds, Rows, fetch
 from jupyter_mcp.data.sources import Source, stream_table
 from jupyter_mcp.data.tokens import parse
-from jupyter_mcp.data.zones import ZONED_TYPES, zone_name
+from jupyter_mcp.data.zones import ZONED_TYPES, database_zone, zone_name
 
 _TABLES = """
-    SELECT database_name, schema_name, table_name, database_name = current_database()
-    FROM duckdb_tables() WHERE NOT temporary AND NOT internal
-    ORDER BY database_name <> current_database(), schema_name <> 'main', 1, 2, 3
+    SELECT database_name, schema_name, table_name FROM duckdb_tables()
+    WHERE database_name = current_database() AND NOT temporary AND NOT internal
+    ORDER BY schema_name <> 'main', schema_name, table_name
 """
 
 
@@ -41,7 +41,7 @@ class DuckDBConnection(Connection, Source[str]):
 
     def tables(self) -> Mapping[str, str]:
         with self._cursor() as cursor:
-            found = [path for *path, is_own in cursor.execute(_TABLES).fetchall() if is_own]
+            found = cursor.execute(_TABLES).fetchall()
         labels = (table if schema == "main" else (schema, table) for _, schema, table in found)
         paths = (".".join(map(quote, path)) for path in found)
         return dict(zip(column_names(labels), paths, strict=True))
@@ -56,10 +56,10 @@ class DuckDBConnection(Connection, Source[str]):
 
     def zones(self, table: str) -> Mapping[str, str]:
         with self._cursor() as cursor:
-            [(zone,)] = cursor.execute("SELECT current_setting('TimeZone')").fetchall()
+            zone = zone_name(database_zone(cursor))
             relation = cursor.sql(f"FROM {table}")
             kinds = zip(column_names(relation.columns), map(str, relation.types), strict=True)
-            return {name: zone_name(zone) for name, kind in kinds if kind in ZONED_TYPES}
+            return {name: zone for name, kind in kinds if kind in ZONED_TYPES}
 
     def user_in_transaction(self) -> bool:
         try:

@@ -63,7 +63,7 @@ class Frame(ABC):
 
     @abstractmethod
     def column_zones(self) -> Iterable[tzinfo | str | None]:
-        """Each column's time zone, read from its type alone."""
+        """Each column's time zone. Every query asks, so it must be quick."""
 
     @abstractmethod
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None: ...

@@ -1,7 +1,7 @@
 """One pandas column: on its way into SQL, on its way back, and beside its former self."""
 
 from contextlib import suppress
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from typing import Any
 
 import numpy as np
@@ -25,10 +25,19 @@ def as_series(values: Any) -> Any:
     return pd.Series(array, dtype=array.dtype, copy=False)
 
 
-def zone_of(dtype: Any) -> tzinfo | str | None:
+def zone_of(values: Any) -> tzinfo | str | None:
+    """The time zone of a series or an index, if all its values have the same."""
+    dtype = values.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        dtype = dtype.categories.dtype
-    return getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+        return zone_of(dtype.categories)
+    if dtype != np.dtype(object):
+        return getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+    objects = values.to_numpy()
+    if not any(isinstance(value, datetime) and value.tzinfo for value in objects[:100]):
+        return None
+    zones = {str(value.tzinfo): value.tzinfo for value in objects if isinstance(value, datetime)}
+    zones.pop("None", None)  # NaT's
+    return zones.popitem()[1] if len(zones) == 1 else None
 
 
 def readable(series: Any) -> Any:

@@ -97,8 +97,10 @@ class PandasFrame(Frame):
     def column_zones(self) -> Iterable[tzinfo | str | None]:
         index = self.value.index
         levels = getattr(index, "levels", [index])[: self._depth]
+        yield from map(zone_of, levels)
         dtypes = [self.value.dtype] if self._is_series else self.value.dtypes
-        return map(zone_of, [*(level.dtype for level in levels), *dtypes])
+        for place, dtype in enumerate(dtypes, self._depth):
+            yield zone_of(self.column(place)) if dtype.kind in "MO" else None
 
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
         columns = {key: readable(series) for key, series in columns.items()}

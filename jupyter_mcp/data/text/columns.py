@@ -22,6 +22,7 @@ _DATE_LIKE = re.compile(
     r"[0-9]{1,4}(?:[/.-][0-9]{1,2}[/.-]|[ /.-][A-Za-z]{3,9}[ /.-])[0-9]{1,4}\b.*"
 )
 _NUMBER_LIKE = re.compile(r"-?[0-9]+(?:[., '\u00a0\u202f][0-9]+)+")
+_WITH_UNIT = re.compile(r"-?[$€£¥₹] ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]*(?: ?[$€£¥₹%]| [A-Za-z]{1,3})")
 _SWAP = str.maketrans(".,", ",.")
 
 
@@ -127,6 +128,8 @@ def _why_text(values: Sequence[str], reading: Reading, quoted: bool) -> str | No
         return f'to read {dates[0][:40]!r} as a date, give date_format, such as "%d/%m/%Y".'
     if quoted:
         return None
+    if all(map(_WITH_UNIT.fullmatch, values)):
+        return f"{values[0][:40]!r} has a unit. To get numbers, leave the units out."
     odd = [value for value in values if not _REAL.fullmatch(value)]
     unclear = [value for value in odd or values if _NUMBER_LIKE.fullmatch(value)]
     if unclear and len(unclear) >= len(odd) and not reading.decimal:
