@@ -126,16 +126,29 @@ class _AlreadyShown(Exception):
 def mcp_tool(shell: InteractiveShell, line: str, cell: str) -> None:
     Parser("%%mcp_tool").parse_line(line)
     python = shell.transform_cell(cell)
-    if shell.should_run_async(cell, transformed_cell=python):
-        raise UsageError(
-            "A cell magic cannot await at the top level. Remove %%mcp_tool, and end the cell "
-            "with %mcp add FUNC."
-        )
+    if shell.should_run_async(cell, transformed_cell=python):  # as through `run_cell_magic`
+        raise UsageError("To await at the top level, %%mcp_tool must be a cell's first line.")
     result = shell.run_cell(cell)
     if error := result.error_before_exec or result.error_in_exec:
         raise _AlreadyShown(f"{type(error).__name__}: {error}")
+    serve_defined(python)
+
+
+def without_the_magic(shell: InteractiveShell, lines: list[str]) -> list[str]:
+    """A cell magic cannot await, so a `%%mcp_tool` cell that does becomes an ordinary one."""
+    cell = "".join(lines[1:])
+    python = shell.transform_cell(cell)
+    is_bare = lines[0].partition("#")[0].split() == ["%%mcp_tool"]
+    if not (is_bare and shell.should_run_async(cell, transformed_cell=python)):
+        return lines
+    ending = f"__import__('sys').modules[{__name__!r}].serve_defined({python!r})\n"
+    return ["\n", *python.splitlines(keepends=True), ending]
+
+
+def serve_defined(python: str) -> None:
+    """Serve the public functions of source that has just run."""
     defined = dict.fromkeys(_function_names(ast.parse(python)))
-    names = [name for name in defined if name[0] != "_" and name in shell.user_ns]
+    names = [name for name in defined if name[0] != "_" and name in the_server().namespace]
     if not names:
         raise UsageError("This cell defines no public function, so there is nothing to serve.")
     show_card(serving.ensure_serving(*names))

@@ -1,7 +1,8 @@
 # Makes %mcp work without %load_ext.
 #
 # This file is also installed as an IPython startup file, where it runs in every user's namespace.
-# So it imports nothing of ours, leaves no name behind, and has no docstring to replace theirs.
+# So it imports nothing of ours until a magic is used, leaves no name behind, and has no docstring
+# to replace theirs.
 
 if __name__ == "jupyter_mcp.magics.startup":
     from typing import Any
@@ -21,6 +22,13 @@ def prepare_for_mcp(shell: "Any") -> None:
         """IPython refuses a cell magic with no body, but a tool may need no text."""
         return [*lines, "\n"] if len(lines) == 1 and lines[0].startswith("%%mcp_call ") else lines
 
+    def allow_await(lines: list[str]) -> list[str]:
+        if not lines or not lines[0].startswith("%%mcp_tool"):
+            return lines
+        from jupyter_mcp.magics.serving import without_the_magic
+
+        return without_the_magic(shell, lines)
+
     class HelpEndOutsideCalls(HelpEnd):
         """In `%mcp_call search where do penguins live?`, the mark is part of the question."""
 
@@ -31,7 +39,7 @@ def prepare_for_mcp(shell: "Any") -> None:
             return HelpEnd.find([line for line in asking if not re.match(ours, line[-2].line)])
 
     transforms = shell.input_transformer_manager
-    transforms.line_transforms.insert(0, allow_empty_body)
+    transforms.line_transforms[:0] = allow_empty_body, allow_await
     transforms.token_transformers = [
         HelpEndOutsideCalls if each is HelpEnd else each for each in transforms.token_transformers
     ]

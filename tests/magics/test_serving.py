@@ -51,8 +51,20 @@ def test_mcp_tool_serves_the_public_functions_that_its_cell_defines(served):
     assert served.json("public") == 1
 
 
-def test_a_failing_mcp_tool_cell_fails_once_and_serves_nothing(served):
-    cell = served.kernel.attempt("%%mcp_tool\ndef f(): pass\n1 / 0")
+def test_an_mcp_tool_cell_may_await(served):
+    cell = served.kernel.run("""
+        %%mcp_tool  # a comment
+        rate = await asyncio.sleep(0, 2)
+        %config Completer.greedy = False
+        def double(x: int): return rate * x
+    """)
+    assert "double(x)" in cell.text
+    assert served.json("double", x=4) == 8
+
+
+@pytest.mark.parametrize("divisor", ["0", "await asyncio.sleep(0, 0)"])
+def test_a_failing_mcp_tool_cell_fails_once_and_serves_nothing(served, divisor):
+    cell = served.kernel.attempt(f"%%mcp_tool\ndef f(): pass\n1 / {divisor}")
     assert "ZeroDivisionError" in cell.error
     assert cell.text.count("division by zero") == 1
     assert "f" not in served.host.tools()
@@ -80,7 +92,7 @@ def test_each_serve_states_all_options_and_the_host_stays_connected(served):
         ("%mcp remove sales", "Nothing named sales"),
         ("%mcp log 12", "No call 12"),
         ("%%mcp_tool\nx = 1", "no public function"),
-        ("%%mcp_tool\nawait asyncio.sleep(0)", "end the cell with %mcp add"),
+        ("%%mcp_tool\nawait asyncio.sleep(0)", "no public function"),
         ("%mcp uninstall", "required: "),
         ("serve(forecast, allow_exec='false')", "must be True or False"),
         ("serve(forecast, allow_write=True)", "Did you mean allow_writes?"),
