@@ -18,6 +18,7 @@ from jupyter_mcp.kernel.answers import present, report
 from jupyter_mcp.kernel.call import Call
 from jupyter_mcp.kernel.packing import pack, unpack
 from jupyter_mcp.results import Capture, collect
+from jupyter_mcp.results.descriptors import are_watched, diverted
 
 # Submitting can block, so the I/O thread must not do it. One thread keeps the calls in order.
 _submitter = ThreadPoolExecutor(1, "jupyter_mcp submit")
@@ -38,6 +39,7 @@ class _Errand:
         self._ticket = os.urandom(16).hex()
         self._gate: Callable[[str], bool] | None = None
         self._packed: tuple[bytes, list[type]] | None = None
+        self._is_diverted = False
 
     def __call__(self) -> None:
         self._job()
@@ -60,7 +62,8 @@ class _Errand:
             else:
                 if isinstance(executor, ProcessPoolExecutor):
                     self._gate = gates.socket_gate(self._server)
-                future = executor.submit(self)
+                    self._is_diverted = are_watched()
+                future = executor.submit(partial(diverted, self) if self._is_diverted else self)
         except Exception as error:  # noqa: BLE001  (the user's executor, or a pickle of theirs)
             self._fail(error)
             return
@@ -101,6 +104,8 @@ class _Errand:
         capture = Capture(server.shell, call.progress, figures=False)
         try:
             outcome = future.result()
+            if self._is_diverted:
+                outcome, capture.diverted = outcome
             if self._packed is None:  # it ran here, and answers by itself
                 return
             if outcome is None:

@@ -5,9 +5,9 @@ from collections import deque
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any, Self
+from typing import IO, Any, Self
 
-from jupyter_mcp.results.descriptors import Diversion, are_watched
+from jupyter_mcp.results.descriptors import Diversion, are_watched, new_file, read_and_close
 from jupyter_mcp.results.encoding import FIRST_ROWS, shorten, well_formed
 from jupyter_mcp.results.figures import Figures
 from jupyter_mcp.results.images import Picture
@@ -82,17 +82,20 @@ class Capture:
         on_progress: Gets the progress, total and description of the tool's tqdm bars.
         figures: True when the call holds the main thread. It then has pyplot to itself, and the
             threads that it starts are captured too.
+
+    Attributes:
+        diverted: What went to descriptors 1 and 2.
     """
 
     def __init__(self, shell: Any, on_progress: Report, figures: bool = True) -> None:
         self.active = False
         self.figures = Figures() if figures else None
         self.displays: dict[Any, list[Part]] = {}
+        self.diverted = ""
         self.other_threads: list[threading.Thread] = []
         self._shell = shell
         self._on_progress = on_progress
         self._diversion: Diversion | None = None
-        self._diverted = ""
 
     @cached_property
     def transcript(self) -> Transcript:
@@ -102,13 +105,17 @@ class Capture:
     def progress(self) -> Progress:
         return Progress(self._on_progress)
 
+    @cached_property
+    def subprocess_output(self) -> IO[bytes]:
+        return new_file()
+
     @property
     def printed(self) -> str:
         """For the log: what went to stdout and stderr, then what went to their descriptors.
 
         The latter is no part of a result, since any thread of the notebook may have written it.
         """
-        return self._written() + (self._diverted and terminal_text(self._diverted))
+        return self._written() + (self.diverted and terminal_text(self.diverted))
 
     def _written(self) -> str:
         return self.transcript.text() if "transcript" in self.__dict__ else ""
@@ -125,6 +132,8 @@ class Capture:
             if self.figures:
                 self.resume()
                 self.figures.gather()
+            elif "subprocess_output" in self.__dict__:
+                self.diverted = read_and_close(self.subprocess_output)
         finally:
             self.active = False
             self.suspend()
@@ -148,7 +157,7 @@ class Capture:
         if self.figures and self in _holders:
             if diversion := self._diversion:
                 self._diversion = None
-                self._diverted = (self._diverted + diversion.end())[:_KEPT_PRINT]
+                self.diverted = (self.diverted + diversion.end())[:_KEPT_PRINT]
             self.figures.swap_out()
             _holders.remove(self)
 

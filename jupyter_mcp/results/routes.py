@@ -8,6 +8,7 @@ the output of whatever runs beside the tool.
 import builtins
 import functools
 import getpass
+import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.results import progress
+from jupyter_mcp.results.descriptors import are_watched
 
 if TYPE_CHECKING:
     from jupyter_mcp.results.capture import Capture
@@ -45,6 +47,8 @@ class Routes:
                     self._route(stream, "write", _write)
         self._route(builtins, "input", _refuse_input)
         self._route(getpass, "getpass", _refuse_input)
+        if are_watched():
+            self._route(subprocess.Popen, "__init__", _spawn)
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             self._route(pyplot, "show", _show)
         progress.install(self._current)
@@ -102,6 +106,15 @@ def _write(capture: "Capture", text: str) -> Any:
         return NotImplemented  # the stream has the right words for that
     capture.transcript.write(text)
     return len(text)
+
+
+def _spawn(capture: "Capture", popen: Any, *args: Any, **options: Any) -> Any:
+    """Off the main thread, give a subprocess a file in place of the descriptors of the cells."""
+    inherited = [name for name in ("stdout", "stderr") if options.get(name) is None]
+    if capture.figures or not inherited or len(args) > 4:  # the fifth would be stdout
+        return NotImplemented
+    options |= dict.fromkeys(inherited, capture.subprocess_output)
+    return subprocess.Popen.__init__(popen, *args, **options)
 
 
 def _refuse_input(*_: Any, **__: Any) -> NoReturn:

@@ -282,23 +282,31 @@ def test_the_examples_in_the_docs_work(served):
 
 
 @needs("POSIX", "ipykernel's watch on descriptors")
-@pytest.mark.parametrize("kind", ["def", "async def"])
-def test_what_a_tool_writes_to_a_descriptor_goes_to_the_log_alone(home, monkeypatch, kind):
+def test_what_a_tool_writes_to_a_descriptor_goes_to_the_log_alone(home, monkeypatch):
     monkeypatch.delenv("PYTEST_CURRENT_TEST")  # under which ipykernel watches none
-    code = f"""
-        import ctypes, os
-        {kind} f():
-            os.write(2, b"{{raw\\n")
-            os.system("echo {{child")
-            ctypes.CDLL(None).printf(b"{{buffered")
+    code = """
+        import concurrent.futures, ctypes, os, subprocess
+        def plain():
+            os.write(2, b"{raw\\n")
+            os.system("echo {child")
+            ctypes.CDLL(None).printf(b"{buffered")
             return "done"
+        async def awaited(): return plain()
+        @tool(executor=(pool := concurrent.futures.ProcessPoolExecutor(1)))
+        def pooled(): return plain()
+        @tool(executor="thread")
+        def threaded():
+            subprocess.run("echo {raw >&2; echo {child; printf {buffered", shell=True)
+            return subprocess.check_output("printf done", shell=True, text=True)
+        %mcp add plain awaited
     """
     with serving(home) as served:
-        assert texts(call(served, code)) == ["done"]
+        served.kernel.run(code)
+        for name in ("plain", "awaited", "pooled", "threaded"):
+            assert texts(served.host.call(name)) == ["done"]
+            assert served.kernel.value("serve().log[-1].output") == "{raw\n{child\n{buffered"
         assert served.host.strays.empty()
-        assert "output: {raw {child {buffered" in " ".join(
-            served.kernel.run("%mcp log").text.split()
-        )
+        served.kernel.run("pool.shutdown()")
         # Each pipe keeps its order, so anything of the tool's would come before these.
         served.kernel.submit("ctypes.CDLL(None).fflush(None); os.system('printf 1; printf 2 >&2');")
         heard = served.kernel.unclaimed
