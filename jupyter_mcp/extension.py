@@ -6,7 +6,7 @@ import asyncio
 import re
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from jupyter_server.serverapp import ServerApp
@@ -65,6 +65,17 @@ async def _sweep() -> None:
         await gateway.source.refresh(thorough=False)
 
 
+def _release_vacated_paths(serverapp: ServerApp) -> None:
+    """A guest's token names a path, which another notebook may take after a rename or deletion."""
+
+    async def release(logger: object, schema_id: str, data: dict[str, Any]) -> None:
+        if field := {"rename": "source_path", "delete": "path"}.get(data["action"]):
+            Tokens().release(real_path(serverapp, data[field]))
+
+    events = serverapp.contents_manager.event_schema_id
+    serverapp.event_logger.add_listener(schema_id=events, listener=release)
+
+
 def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
     settings = MCPGateway(parent=serverapp)
     gateway = Gateway("jupyter", ServerKernels(serverapp), settings, serverapp.event_logger)
@@ -82,5 +93,6 @@ def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
     arguments = {"endpoint": endpoint, "tokens": Tokens()}
     serverapp.web_app.add_handlers(".*$", [(route, MCPHandler, arguments)])
     lab.load(serverapp, gateway)
+    _release_vacated_paths(serverapp)
     serverapp.io_loop.add_callback(gateway.open)
     serverapp.io_loop.add_callback(_sweep)

@@ -16,7 +16,7 @@ from jupyter_mcp.kernel.journal import Record
 from jupyter_mcp.kernel.links import Link
 from jupyter_mcp.kernel.server import Server
 from jupyter_mcp.link.peer import Refusal
-from jupyter_mcp.link.wire import Message
+from jupyter_mcp.link.wire import INVALID_PARAMS, Message
 from jupyter_mcp.redaction import scrub
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Panel:
 
     def call(self, _: Link, params: Message) -> dict[str, str]:
         if not (record := self._server.log.find(params["ref"])):
-            raise Refusal(-32602, "The log no longer holds this call.")
+            raise Refusal(INVALID_PARAMS, "The log no longer holds this call.")
         details = {
             "Arguments": json.dumps(record.arguments, ensure_ascii=False),
             "Error" if record.failed else "Result": record.result,

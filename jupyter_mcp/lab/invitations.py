@@ -16,7 +16,7 @@ from jupyter_mcp.lab.notebooks import Notebooks
 from jupyter_mcp.lab.sessions import real_path
 from jupyter_mcp.lab.tabs import Tab
 from jupyter_mcp.link.peer import Refusal
-from jupyter_mcp.link.wire import Message
+from jupyter_mcp.link.wire import METHOD_NOT_FOUND, Message
 from jupyter_mcp.loopback import is_loopback
 
 
@@ -39,7 +39,7 @@ class Invitations:
             "guests/revoke": lambda name: Tokens().revoke(name),
         }
         if name not in methods:
-            raise Refusal(-32601, f"Jupyter Server does not know {name}. Restart it.")
+            raise Refusal(METHOD_NOT_FOUND, f"Jupyter Server does not know {name}. Restart it.")
         return methods[name]
 
     def _hosts(self, origin: str) -> Message:

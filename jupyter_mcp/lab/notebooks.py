@@ -20,7 +20,7 @@ from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.notebooks import Link
 from jupyter_mcp.lab.files import NotebookFile
 from jupyter_mcp.lab.sessions import notebook_paths, real_path
-from jupyter_mcp.lab.tabs import Tab
+from jupyter_mcp.lab.tabs import FAILED, Tab
 from jupyter_mcp.link.peer import LinkClosed, Refusal
 from jupyter_mcp.link.wire import Message
 
@@ -88,7 +88,7 @@ class Notebooks:
             self.serverapp.log.warning("jupyter_mcp could not use a notebook's file: %s", error)
             code = "NO_FILE"
             message = "Jupyter could not read or save the notebook's file. Its log says why."
-        raise Refusal(-32000, message, {"code": code})
+        raise Refusal(FAILED, message, {"code": code})
 
     async def _path(self, link: Link) -> str:
         """The notebook's present path, as the contents manager knows it."""

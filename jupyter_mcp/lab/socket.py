@@ -17,7 +17,7 @@ from tornado.websocket import WebSocketHandler
 
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.lab.notebooks import Notebooks
-from jupyter_mcp.lab.tabs import Tab
+from jupyter_mcp.lab.tabs import FAILED, Tab
 from jupyter_mcp.link.peer import LinkClosed, Refusal
 from jupyter_mcp.link.wire import Message
 
@@ -81,7 +81,7 @@ class TabSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
             if link := self._notebooks.link(tab.kernel_id):
                 return await link.peer.request(method, params)[1]
         if method != "panel/stop":  # whose answer may be that the link closes
-            raise Refusal(-32000, "The notebook has stopped serving.")
+            raise Refusal(FAILED, "The notebook has stopped serving.")
         return None
 
     async def _invite(self, tab: Tab, method: str, params: Message) -> Any:
@@ -91,4 +91,4 @@ class TabSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):
         try:
             return await asyncio.to_thread(invitations.method(method), **params)
         except (UsageError, OSError) as error:
-            raise Refusal(-32000, str(error)) from None
+            raise Refusal(FAILED, str(error)) from None

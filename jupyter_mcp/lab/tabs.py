@@ -8,6 +8,8 @@ from tornado.websocket import WebSocketClosedError, WebSocketHandler
 from jupyter_mcp.link.peer import Peer, Receiver
 from jupyter_mcp.link.wire import Message, encode
 
+FAILED = -32000  # JSON-RPC leaves this code to us; the message, and any `data.code`, say more
+
 
 class Tab(Peer):
     """Unlike other peers, it is only for the thread of its loop."""

@@ -73,7 +73,15 @@ class MCPHandler(JupyterHandler):
             if token.startswith("jmcp_"):  # a server without a login would take it for the owner
                 raise Rejected(401, NO_LOGIN)
             self.request.headers["Authorization"] = f"token {token}"
-        return await self._log_in_to_jupyter(), None
+        try:
+            return await self._log_in_to_jupyter(), None
+        except Rejected:
+            raise
+        except web.HTTPError:
+            raise Rejected(403, "Jupyter does not let this user in.") from None
+        except Exception:  # the authorizer and the identity provider are the site's own code
+            self.log.exception("jupyter_mcp could not check a login")
+            raise Rejected(500, "Jupyter failed to check this login. Its log says why.") from None
 
     async def _log_in_to_jupyter(self) -> Caller:
         try:
@@ -83,7 +91,7 @@ class MCPHandler(JupyterHandler):
         except web.HTTPError:
             if self.current_user:
                 raise Rejected(403, "A login by cookie needs the X-XSRFToken header.") from None
-            raise Rejected(403, "Jupyter does not let this user in.") from None
+            raise
         if not (user := self.current_user):
             raise Rejected(401, NO_LOGIN)
         may_execute = partial(self.authorizer.is_authorized, self, user, "execute")

@@ -1,23 +1,30 @@
-"""Who may open the extension's websocket."""
+"""Who may open the extension's websocket, and what a site's authorizer does to logins."""
 
 import json
 from contextlib import closing
 
+import httpx
 import pytest
 from websocket import WebSocketBadStatusException
 
 from support.cells import open_socket
 from support.servers import JupyterServer
+from support.waiting import wait_for
 
 OWNER_TOKEN = "the-owners-mcp-token"
 AUTHORIZER = """
 from jupyter_server.auth import Authorizer
+from tornado.web import HTTPError
 
-class ByHeader(Authorizer):
+class ByCookie(Authorizer):
     def is_authorized(self, handler, user, action, resource):
+        if handler.get_cookie("role") == "unknown":
+            raise KeyError("a secret of the directory")
+        if handler.get_cookie("role") == "banned":
+            raise HTTPError(403)
         return action == "read" or handler.get_cookie("role") != "reader"
 
-c.ServerApp.authorizer_class = ByHeader
+c.ServerApp.authorizer_class = ByCookie
 """
 
 
@@ -29,6 +36,7 @@ def jupyter(tmp_path_factory):
         home,
         f"--config={home / 'config.py'}",
         "--ServerApp.local_hostnames=hub.example",
+        f"--MCPGateway.audit_file={home / 'audit.jsonl'}",
         env={"JUPYTER_MCP_OWNER_TOKEN": OWNER_TOKEN},
     )
     kernel = server.api.post("api/kernels").json()
@@ -53,6 +61,24 @@ def test_it_takes_a_jupyter_login_that_may_run_code(jupyter, login):
     assert refusal.value.status_code == 403
 
 
+@pytest.mark.parametrize(
+    ("role", "status", "outcome"),
+    [("unknown", 500, "INTERNAL_ERROR"), ("banned", 403, "FORBIDDEN")],
+)
+def test_an_authorizer_that_raises_gives_a_host_an_error_that_is_audited(
+    jupyter, role, status, outcome
+):
+    headers = {"Authorization": f"token {jupyter.token}", "Cookie": f"role={role}"}
+    ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+    reply = httpx.post(
+        f"{jupyter.url}mcp", json=ping, headers=headers, timeout=120, trust_env=False
+    )
+    assert reply.status_code == status
+    assert "Jupyter" in reply.json()["error"]["message"]
+    assert "secret" not in reply.text
+    wait_for(lambda: f'"{outcome}"' in (jupyter.home / "audit.jsonl").read_text())
+
+
 def test_a_cookie_works_only_from_jupyters_own_pages(jupyter):
     jupyter.api.get("api/me")
     cookie = "; ".join(f"{cookie.name}={cookie.value}" for cookie in jupyter.api.cookies.jar)
@@ -71,7 +97,7 @@ def test_a_remote_jupyter_gives_a_command_and_installs_nothing(jupyter):
     with closing(open_socket(jupyter, jupyter.route, host="hub.example")) as socket:
         listed = ask(socket, "hosts/list", origin="https://hub.example")["result"]
         assert "another machine" in ask(socket, "hosts/install", host="cursor")["error"]["message"]
-    assert not listed["local"]
+    assert listed["machine"] is None
     command = "jupyter mcp install cursor --url https://hub.example/user/a%40b/mcp"
     assert command in [host["config"] for host in listed["hosts"]]
     assert not (jupyter.home / ".cursor").exists()
