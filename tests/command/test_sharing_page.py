@@ -4,12 +4,14 @@ import shlex
 
 import pytest
 
+from jupyter_mcp.access.tokens import Tokens
 from jupyter_mcp.hosts import HOSTS
 from support.command import jupyter_mcp
 from support.docs import examples
 from support.entries import start_entry
 from support.homes import home_variables
 from support.hosts import RpcError, error_of, text_of
+from support.waiting import wait_for
 
 
 def test_handing_one_tool_to_a_colleague_goes_as_the_page_says(
@@ -39,3 +41,13 @@ def test_handing_one_tool_to_a_colleague_goes_as_the_page_says(
         jupyter_mcp(home, *revoke)
         with pytest.raises(RpcError, match="revoked"):
             host.call("regional_revenue", region="north")
+
+
+def test_the_next_notebook_at_a_shared_path_is_not_shared(home, start_jupyter):
+    jupyter, tokens = start_jupyter(), Tokens()
+    for name in ("renamed", "deleted", "kept"):
+        (path := home / f"{name}.ipynb").write_text("{}")
+        tokens.create(name, notebooks=[path])
+    jupyter.api.patch("api/contents/renamed.ipynb", json={"path": "new.ipynb"}).raise_for_status()
+    jupyter.api.delete("api/contents/deleted.ipynb").raise_for_status()
+    wait_for(lambda: [guest.name for guest in tokens.list()] == ["kept"])
