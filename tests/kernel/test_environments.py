@@ -156,7 +156,7 @@ def test_forked_children_neither_serve_nor_hide_the_death_of_their_parent(home, 
         serve(f)
     """)
     with StdioHost(home) as host:
-        assert "f" in host.tools()
+        wait_for(lambda: "f" in host.tools())
         kernel.run("pool = multiprocessing.get_context('fork').Pool(2); pool.map(meddle, [1, 2])")
         assert len(list(home.glob("runtime/mcp/*.json"))) == 1
         call = host.begin("f")
@@ -182,4 +182,4 @@ def test_calls_count_as_activity_for_the_idle_culler(home, start_jupyter):
         for _ in range(2):
             before = state()["last_activity"]
             wait_for(lambda before=before: host.call("f") and state()["last_activity"] > before)
-    assert state()["execution_state"] == "idle"
+    wait_for(lambda: state()["execution_state"] == "idle")

@@ -27,6 +27,14 @@ def begin_endless(served, kind):
     return call
 
 
+def cancel_once_begun(served):
+    """A time limit would not do: on a slow machine it can pass before the function begins."""
+    call = served.host.begin("f")
+    served.until("begun.flag")
+    served.host.cancel(call)
+    wait_for(lambda: served.kernel.value("serve().log[-1].outcome") == "CANCELLED")
+
+
 @pytest.mark.parametrize("kind", kinds(*ENDLESS))
 def test_a_cancel_stops_the_function_and_lets_it_clean_up(served, kind):
     served.host.cancel(begin_endless(served, kind))
@@ -83,15 +91,16 @@ def test_a_shielded_block_ends_before_the_stop_arrives(served):
     served.kernel.run("""
         from jupyter_mcp.kernel.interrupts import shielded
         steps = []
-        @tool(timeout=0.3)
+        @tool
         def f(ctx: Context):
             with shielded():
+                mark('begun.flag')
                 while not ctx.cancelled: time.sleep(0.01)
                 time.sleep(0.05)
                 steps.append("whole")
             steps.append("after")
     """)
-    assert error_of(served.host.call("f"))["code"] == "TIMEOUT"
+    cancel_once_begun(served)
     assert served.kernel.value("steps") == ["whole"]
 
 
@@ -101,10 +110,10 @@ def test_a_users_own_handler_of_the_stop_signal_goes_on_working(served):
         import signal
         heard = []
         signal.signal(signal.SIGUSR2, lambda *_: heard.append(1))
-        @tool(timeout=0.05)
-        def f(): time.sleep(1000)
+        @tool
+        def f(): mark('begun.flag'); time.sleep(1000)
     """)
-    assert error_of(served.host.call("f"))["code"] == "TIMEOUT"
+    cancel_once_begun(served)
     assert served.kernel.value("signal.raise_signal(signal.SIGUSR2) or heard") == [1]
 
 
@@ -124,9 +133,20 @@ def test_stop_ends_the_calls_that_wait_and_serve_starts_again(served):
 
 @needs_waking
 def test_a_stop_waits_for_the_end_of_an_import(served):
-    (served.home / "slow_import.py").write_text("import time\ntime.sleep(0.3)\nwhole = True")
-    served.kernel.run("@tool(timeout=0.05)\ndef f():\n import slow_import; time.sleep(1000)")
-    assert error_of(served.host.call("f"))["code"] == "TIMEOUT"
+    (served.home / "slow_import.py").write_text(
+        "import time, __main__ as cells\ncells.mark('begun.flag')\n"
+        "while not cells.context.cancelled: time.sleep(0.01)\n"
+        "time.sleep(0.05)\nwhole = True"
+    )
+    served.kernel.run("""
+        __import__("importlib").invalidate_caches()
+        @tool
+        def f(ctx: Context):
+            globals()["context"] = ctx
+            import slow_import
+            time.sleep(1000)
+    """)
+    cancel_once_begun(served)
     assert served.kernel.value("sys.modules['slow_import'].whole")
 
 
@@ -140,10 +160,8 @@ def test_an_async_tool_that_is_stopped_while_it_blocks_may_await_its_cleanup(ser
             finally:
                 await asyncio.sleep(0.01); mark('ended.flag')
     """)
-    call = served.host.begin("f")
-    served.until("begun.flag")
-    served.host.cancel(call)
-    served.until("ended.flag")
+    cancel_once_begun(served)
+    assert (served.home / "ended.flag").exists()
 
 
 def test_a_call_whose_host_has_gone_can_still_be_cancelled(served):
@@ -162,17 +180,20 @@ def test_an_async_tool_that_swallows_every_stop_is_answered_and_left(served):
     served.kernel.run("""
         turns = []
         async def stubborn(name):
+            mark(f'{name}.flag')
             while not pathlib.Path('go.flag').exists():
                 turns.append(name)
                 try: await asyncio.sleep(0.01)
                 except BaseException: pass
-        @tool(timeout=0.05)
         async def itself(): await stubborn('itself')
-        @tool(timeout=0.05)
         async def by_a_task(): await asyncio.gather(stubborn('task'))
+        %mcp add itself by_a_task
     """)
-    for call in [served.host.begin(name) for name in ("itself", "by_a_task")]:
-        assert error_of(served.host.finish(call))["code"] == "TIMEOUT"
+    calls = [served.host.begin(name) for name in ("itself", "by_a_task")]
+    served.until("itself.flag")
+    served.until("task.flag")
+    served.kernel.run("for call in serve().calls: serve().cancel(call.record.ref)")
+    assert {error_of(served.host.finish(call))["code"] for call in calls} == {"CANCELLED"}
     cell = served.kernel.run("""
         import gc
         turns.clear(); gc.collect()

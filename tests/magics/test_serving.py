@@ -130,24 +130,23 @@ def test_tab_completes_words_and_options(served, typed, match):
 
 
 def test_a_question_mark_and_an_empty_body_work_from_the_very_first_cell(kernel):
-    cell = kernel.run("""
+    kernel.run("""
         def echo(text: str): return f"[{text}]"
         %mcp serve echo
         %mcp connect self
         r = %mcp_call echo what's up?
-        print(r.text)
         source = '''
         %mcp_call echo left alone?'''
     """)
-    assert cell.text.endswith("[what's up?]\n")
+    assert kernel.value("r.text") == "[what's up?]"
     assert kernel.value("source") == "\n%mcp_call echo left alone?"
     assert "[]" in kernel.run("%%mcp_call self echo").text
     assert "Docstring" in kernel.run("%mcp?").reply["payload"][0]["data"]["text/plain"]
 
 
 def test_the_examples_of_the_manual_run(served):
-    shown = [served.kernel.run(example).text for example in examples("serving.md")]
-    assert shown[1].strip() == "7.0"
+    cells = [served.kernel.run(example) for example in examples("serving.md")]
+    assert "7.0" in cells[1].text.splitlines()  # beside a progress bar, if it was slow
     assert served.json("total", items=["tea", "coffee"]) == 7.5
     assert error_of(served.host.call("total", items=["jam"]))["details"] == ["jam"]
     assert error_of(served.host.call("price", item="ORD-12"))["message"] == "KeyError: 'ORD-…'"
