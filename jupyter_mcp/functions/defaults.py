@@ -6,7 +6,6 @@ import enum
 import functools
 import json
 import pathlib
-import sys
 from collections.abc import Callable
 from inspect import Parameter
 from typing import Any
@@ -71,7 +70,7 @@ def field_default(field: Any) -> tuple[Any, Callable[[], Any] | None]:
 
 def _unboxed(value: Any) -> Any:
     """A NumPy scalar as Python's own."""
-    numpy = sys.modules.get("numpy")
+    numpy = library_of(value, "numpy")
     return value.item() if numpy and isinstance(value, numpy.generic) else value
 
 

@@ -50,7 +50,7 @@ async def _finish(call: Call, pending: Any) -> None:
 
     stops = _Stops(call)
     _in_call.set(True)
-    capture = Capture(server.shell, call.progress, figures=on_main)
+    capture = Capture(server.shell, call.progress, on_main=on_main)
     try:
         if on_main:
             await server.scheduler.turn()

@@ -37,7 +37,7 @@ def run(call: Call) -> None:
     """Run `call` on this thread, and answer it. An `async` function goes on in a task."""
     if not call.start():
         return
-    capture = Capture(call.server.shell, call.progress, figures=on_main_thread())
+    capture = Capture(call.server.shell, call.progress, on_main=on_main_thread())
     try:
         with capture:
             value = call.run(partial(_invoke, call))

@@ -101,7 +101,7 @@ class _Errand:
 
     def _answer(self, future: Future[Any]) -> None:
         call, server = self._call, self._server
-        capture = Capture(server.shell, call.progress, figures=False)
+        capture = Capture(server.shell, call.progress, on_main=False)
         try:
             outcome = future.result()
             if self._is_diverted:

@@ -4,6 +4,7 @@ What it shows ends up in saved notebooks, so every text passes through the redac
 when a record is read, which is rare, and not when it is written, which is on every call.
 """
 
+import json
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -93,10 +94,20 @@ class Record:
     @property
     def summary(self) -> str:
         """The error in one line: the exception itself, also where the caller was not told it."""
-        raised = self._traceback and self.outcome == "INTERNAL_ERROR"
-        return (self.traceback.rstrip().rpartition("\n")[2] if raised else self.result).split("\n")[
-            0
-        ]
+        is_untold = self._traceback and self.outcome == "INTERNAL_ERROR"
+        text = self.traceback.rstrip().rpartition("\n")[2] if is_untold else self.result
+        return text.partition("\n")[0]
+
+    @property
+    def details(self) -> dict[str, str]:
+        """What there is to show of the call, by its heading."""
+        details = {
+            "arguments": json.dumps(self.arguments, ensure_ascii=False),
+            "error" if self.failed else "result": self.result,
+            "output": self.output,
+            "traceback": self.traceback,
+        }
+        return {heading: text.rstrip() for heading, text in details.items() if text}
 
     def _shown(self, kept: str) -> str:
         text = str(redacted(self.redactor, kept)) if kept else ""

@@ -1,7 +1,5 @@
 """What `%mcp log` shows."""
 
-import json
-
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.kernel.journal import KEPT_CALLS, Journal, Record
 from jupyter_mcp.magics.card import clock
@@ -21,7 +19,7 @@ def log_bundle(journal: Journal, ref: str | None) -> dict[str, str]:
         )
     if not records:
         return {"text/plain": "No host has called yet."}
-    entries = [(record, _heading(record), _details(record)) for record in records]
+    entries = [(record, _heading(record), record.details) for record in records]
     text = [
         line
         for _, heading, details in entries
@@ -35,16 +33,6 @@ def _heading(record: Record) -> tuple[str, str, str]:
     who = f"{record.caller} ({record.host})" if record.host else record.caller
     took = "" if record.duration is None else f" in {record.duration * 1000:,.1f} ms"
     return f"{record.ref}  {clock(record.received)}  {who}", record.name, record.outcome + took
-
-
-def _details(record: Record) -> dict[str, str]:
-    details = {
-        "arguments": json.dumps(record.arguments, ensure_ascii=False),
-        "error" if record.failed else "result": record.result,
-        "output": record.output,
-        "traceback": record.traceback,
-    }
-    return {label: text.rstrip() for label, text in details.items() if text}
 
 
 def _indented(label: str, text: str) -> str:

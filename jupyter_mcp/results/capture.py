@@ -9,7 +9,7 @@ from typing import IO, Any, Self
 
 from jupyter_mcp.results.descriptors import Diversion, are_watched, new_file, read_and_close
 from jupyter_mcp.results.encoding import FIRST_ROWS, shorten, well_formed
-from jupyter_mcp.results.figures import Figures
+from jupyter_mcp.results.figures import Figures, ThreadFigures
 from jupyter_mcp.results.images import Picture
 from jupyter_mcp.results.markup import terminal_text
 from jupyter_mcp.results.paging import Room, table_page
@@ -80,16 +80,17 @@ class Capture:
     Args:
         shell: The IPython shell, or None in a script.
         on_progress: Gets the progress, total and description of the tool's tqdm bars.
-        figures: True when the call holds the main thread. It then has pyplot to itself, and the
-            threads that it starts are captured too.
+        on_main: Whether the call holds the main thread. The threads that it starts are then
+            captured too.
 
     Attributes:
         diverted: What went to descriptors 1 and 2.
     """
 
-    def __init__(self, shell: Any, on_progress: Report, figures: bool = True) -> None:
+    def __init__(self, shell: Any, on_progress: Report, on_main: bool = True) -> None:
         self.active = False
-        self.figures = Figures() if figures else None
+        self.on_main = on_main
+        self.figures = Figures() if on_main else ThreadFigures()
         self.displays: dict[Any, list[Part]] = {}
         self.diverted = ""
         self.other_threads: list[threading.Thread] = []
@@ -129,10 +130,9 @@ class Capture:
 
     def __exit__(self, *_: object) -> None:
         try:
-            if self.figures:
-                self.resume()
-                self.figures.gather()
-            elif "subprocess_output" in self.__dict__:
+            self.resume()
+            self.figures.gather()
+            if "subprocess_output" in self.__dict__:
                 self.diverted = read_and_close(self.subprocess_output)
         finally:
             self.active = False
@@ -144,7 +144,7 @@ class Capture:
         if self in _holders:
             return
         _routes.install(self._shell)
-        if self.figures:
+        if isinstance(self.figures, Figures):
             self.other_threads = threading.enumerate()
             _holders.append(self)
             self.figures.swap_in()
@@ -154,7 +154,7 @@ class Capture:
 
     def suspend(self) -> None:
         """The tool lets go of the thread, on which a cell may now run."""
-        if self.figures and self in _holders:
+        if self in _holders and isinstance(self.figures, Figures):
             if diversion := self._diversion:
                 self._diversion = None
                 self.diverted = (self.diverted + diversion.end())[:_KEPT_PRINT]
@@ -178,7 +178,7 @@ class Capture:
 
     def parts(self, with_text: bool) -> list[Part]:
         """The printed text, the displays and the figures; or only the pictures among them."""
-        drawn = self.figures.drawn if self.figures else []
+        drawn = self.figures.drawn
         if not drawn and not self.displays and "transcript" not in self.__dict__:
             return []
         shown = [part for parts in list(self.displays.values()) for part in parts]

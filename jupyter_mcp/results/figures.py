@@ -1,7 +1,7 @@
-"""Gives a tool a pyplot of its own.
+"""Gives a tool a pyplot of its own, so that `plt.plot` and `plt.close` cannot reach the user's.
 
-While the tool runs, the user's open figures are taken out of pyplot's registry, so that
-`plt.plot`, `plt.show` and `plt.close("all")` cannot reach them.
+On the main thread, the user's open figures are taken out of pyplot's registry while the tool runs.
+On another thread a cell may need them meanwhile, so there the tool's figures stay out of it.
 """
 
 import sys
@@ -12,10 +12,12 @@ from jupyter_mcp.results.images import MOST_IMAGES
 
 _REGISTRY = "matplotlib._pylab_helpers"
 _INLINE = "matplotlib_inline.backend_inline"
+PYPLOT_FUNCTIONS = ("figure", "gcf", "get_fignums", "close")
+"""Those through which the rest of pyplot reaches its registry."""
 
 
 class Figures:
-    """The figures of one call. Only the main thread may use it.
+    """The figures of a call on the main thread.
 
     Attributes:
         drawn: The figures that the tool showed or left open, closed by now.
@@ -52,10 +54,59 @@ class Figures:
         if not registry or self._users is None or not registry.Gcf.figs:
             return
         for manager in list(registry.Gcf.figs.values()):
-            figure = manager.canvas.figure
-            if len(figure.get_children()) > 1 and len(self.drawn) <= MOST_IMAGES:
-                self.drawn.append(figure)  # one too many, so that the result says there are more
+            _take(manager.canvas.figure, self.drawn)
             if manager in self._users.values():  # the tool asked for it, with `plt.sca` or the like
                 del registry.Gcf.figs[manager.num]
             else:
                 registry.Gcf.destroy(manager)
+
+
+class ThreadFigures:
+    """The figures of a call on another thread, with its own `PYPLOT_FUNCTIONS`."""
+
+    def __init__(self) -> None:
+        self.drawn: list[Any] = []
+        self._open: dict[Any, Any] = {}  # by number or name, with the current one last
+
+    def figure(self, num: Any = None, *args: Any, clear: bool = False, **options: Any) -> Any:
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from matplotlib.figure import Figure, FigureBase
+
+        key = self._key_of(num)
+        if (figure := self._open.pop(key, None)) is None and isinstance(num, FigureBase):
+            figure = num.figure
+        elif figure is None:
+            figure = options.pop("FigureClass", Figure)(*args, **options)
+            FigureCanvasAgg(figure)
+        if clear:
+            figure.clear()
+        self._open[key] = figure
+        return figure
+
+    def _key_of(self, num: Any) -> Any:
+        if isinstance(num, int | str):
+            return num
+        known = (key for key, figure in self._open.items() if num and figure is num.figure)
+        return next(known, max(self.get_fignums(), default=0) + 1)
+
+    def gcf(self) -> Any:
+        return next(reversed(self._open.values()), None) or self.figure()
+
+    def get_fignums(self) -> list[int]:
+        return sorted(key for key in self._open if isinstance(key, int))
+
+    def close(self, fig: Any = None) -> None:
+        if fig == "all":
+            self._open.clear()
+        elif self._open:
+            self._open.pop(self._key_of(self.gcf() if fig is None else fig), None)
+
+    def gather(self) -> None:
+        for figure in self._open.values():
+            _take(figure, self.drawn)
+        self._open.clear()
+
+
+def _take(figure: Any, drawn: list[Any]) -> None:
+    if len(figure.get_children()) > 1 and len(drawn) <= MOST_IMAGES:
+        drawn.append(figure)  # one too many, so that the result says there are more

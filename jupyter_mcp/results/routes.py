@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.results import progress
 from jupyter_mcp.results.descriptors import are_watched
+from jupyter_mcp.results.figures import PYPLOT_FUNCTIONS
 
 if TYPE_CHECKING:
     from jupyter_mcp.results.capture import Capture
@@ -51,6 +52,8 @@ class Routes:
             self._route(subprocess.Popen, "__init__", _spawn)
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             self._route(pyplot, "show", _show)
+            for name in PYPLOT_FUNCTIONS:
+                self._route(pyplot, name, functools.partial(_draw, name))
         progress.install(self._current)
         if shell is not None:
             self._route(shell, "ask_exit", _exit)
@@ -111,7 +114,7 @@ def _write(capture: "Capture", text: str) -> Any:
 def _spawn(capture: "Capture", popen: Any, *args: Any, **options: Any) -> Any:
     """Off the main thread, give a subprocess a file in place of the descriptors of the cells."""
     inherited = [name for name in ("stdout", "stderr") if options.get(name) is None]
-    if capture.figures or not inherited or len(args) > 4:  # the fifth would be stdout
+    if capture.on_main or not inherited or len(args) > 4:  # the fifth would be stdout
         return NotImplemented
     options |= dict.fromkeys(inherited, capture.subprocess_output)
     return subprocess.Popen.__init__(popen, *args, **options)
@@ -128,8 +131,12 @@ def _exit(_: "Capture") -> NoReturn:
     raise SystemExit
 
 
-def _show(capture: "Capture", *_: Any, **__: Any) -> Any:
-    return NotImplemented if capture.figures is None else capture.figures.gather()
+def _show(capture: "Capture", *_: Any, **__: Any) -> None:
+    capture.figures.gather()
+
+
+def _draw(name: str, capture: "Capture", *args: Any, **kwargs: Any) -> Any:
+    return NotImplemented if capture.on_main else getattr(capture.figures, name)(*args, **kwargs)
 
 
 def _format(_: "Capture", value: Any, *__: Any, **___: Any) -> Any:

@@ -143,6 +143,35 @@ def test_a_tool_draws_on_its_own_figure_and_the_users_stays_open(served, ending)
     served.kernel.run("%config InlineBackend.close_figures = True\nplt.close('all')")
 
 
+@pytest.mark.parametrize(
+    "drawing",
+    [
+        "plt.plot([1, 2]); plt.title('Theirs'); plt.show()",
+        "plt.plot([1]); plt.close(); pd.Series([1, 2]).plot(title='Theirs')",
+        "fig, axes = plt.subplots(2); plt.figure(); plt.sca(axes[0]); plt.title('Theirs')",
+        "plt.figure('a'); plt.close(plt.figure()); plt.title('Theirs'); return plt.figure('a')",
+    ],
+)
+def test_a_tool_on_a_thread_draws_beside_a_cell_that_draws(served, drawing):
+    served.kernel.run(f"""
+        import matplotlib.pyplot as plt, pandas as pd
+        @tool(executor="thread")
+        def f():
+            plt.close("all")
+            {drawing}
+    """)
+    request = served.kernel.submit("""
+        plt.plot([1]); mark('begun.flag'); until('go.flag')
+        state = len(plt.get_fignums()), len(plt.gca().lines), plt.gca().get_title()
+    """)
+    served.until("begun.flag")
+    result = served.host.call("f")
+    served.mark("go.flag")
+    assert len(served.kernel.finish(request).bundles) == 1
+    assert (texts(result), len(images(result))) == (["A figure: Theirs"], 1)
+    assert served.kernel.value("state") == (1, 1, "")
+
+
 def test_a_failed_tool_leaves_no_figure_behind(served):
     code = "import matplotlib.pyplot as plt\ndef f(): plt.plot([1]); 1 / 0"
     assert error_of(call(served, code))["code"] == "TOOL_ERROR"
