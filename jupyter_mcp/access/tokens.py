@@ -1,8 +1,8 @@
 """The owner's token and the guests'.
 
 Each token has a file of its own in an owner-only folder, and names that file: `jmcp_KEY_SECRET`.
-So checking one is a single read, for which writers' lock is not needed. A guest's file holds only a
-hash of the token.
+So checking one is a single read, and only writers take a lock. A guest's file holds only a hash of
+the token.
 """
 
 import hashlib

@@ -47,9 +47,8 @@ class Result:
 
     @cached_property
     def data(self) -> Any:
-        """The structured content; or else the first text, if it is JSON; or else the text.
-
-        Where one of our notebooks cut that text, this fetches the rest.
+        """The structured content; or else the first text, if it is a JSON object or array; or
+        else the text. From our notebooks a number comes as itself, and a cut text whole.
         """
         cut = Cut.from_meta(self.meta)
         if cut and cut.unit == "characters" and self._texts:

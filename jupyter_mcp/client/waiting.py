@@ -84,9 +84,12 @@ class Cell:
             self._answer(patience=_TICK)
 
     def _answer(self, patience: float = 0) -> None:
+        """Answer all that have come, after waiting that many seconds for the first."""
         with suppress(Empty):
-            # In the cell's own context, or a tool's would capture the output and refuse input.
-            self._context.copy().run(self._questions.get(timeout=patience))
+            while True:
+                # In the cell's own context, or a tool's would capture the output and refuse input.
+                self._context.copy().run(self._questions.get(timeout=patience))
+                patience = 0
 
     @contextmanager
     def doing(self, work: Work[Any]) -> Iterator[None]:
