@@ -43,7 +43,7 @@ class Bounds:
         for record in records:
             if len(rows) == self.rows:
                 return rows, True
-            row = [encoding.jsonable(value) for value in record]
+            row = list(map(encoding.Encoder().convert, record))
             length += json_length(row) + 1
             if length > self.characters:
                 # A first row that is too long by itself is better seen in part than not at all.
@@ -81,7 +81,8 @@ def _reader(kind: str) -> Callable[[str], Any] | None:
 
 
 def _iso_8601(text: str) -> str:
-    return text.replace(" ", "T", 1) + (":00" if re.search(r":\d\d[.\d]*[+-]\d\d$", text) else "")
+    ends_in_hours = ":" in text and text[-3] in "+-"
+    return text.replace(" ", "T", 1) + (":00" if ends_in_hours else "")
 
 
 def sample(relation: Relation, count: int = SAMPLE_ROWS) -> list[dict[str, Any]]:

@@ -88,6 +88,8 @@ def _is_a_double(text: str) -> bool:
     number = float(text)
     if text.lstrip("-").isdigit():
         return abs(number) <= 2**53 and number == int(text)
+    if repr(number) == text:
+        return True
     # Some programs print all the digits of a double, more than the fewest that identify it.
     digits = min(len(Decimal(text).as_tuple().digits), 60)
     return Decimal(text) in (Decimal(repr(number)), Decimal(f"{number:.{digits - 1}e}"))

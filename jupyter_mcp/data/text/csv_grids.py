@@ -103,7 +103,10 @@ def _delimiter(content: str, skip: int) -> str:
 
 
 def _filled_width(line: _Line) -> int:
-    return max(place for place, cell in enumerate(line.cells, 1) if cell.strip())
+    width = len(line.cells)
+    while not line.cells[width - 1].strip():
+        width -= 1
+    return width
 
 
 def _filled(line: _Line) -> int:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 from typing import Any, Literal
 
@@ -10,6 +9,7 @@ from jupyter_mcp.data.names import literal, quote
 from jupyter_mcp.data.rows import Bounds, Rows
 from jupyter_mcp.data.sources import Database
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.results.encoding import dumps
 
 Format = Literal["csv", "jsonl", "sql"]
 
@@ -56,16 +56,18 @@ def _csv(found: Rows) -> str:
     return text.getvalue()
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any) -> object:
+    if value is None or type(value) in (int, float):
+        return value
     if not isinstance(value, str):
-        return "" if value is None else json.dumps(value, ensure_ascii=False)
+        return dumps(value)
     # A spreadsheet would run this as a formula. The apostrophe makes it text.
     return "'" + value if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
 
 
 def _json_lines(found: Rows) -> str:
     records = (dict(zip(found.names, row, strict=True)) for row in found.rows)
-    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+    return "".join(dumps(record) + "\n" for record in records)
 
 
 def _sql(table: str, shape: Rows, rows: list[list[Any]], dialect: str) -> str:
