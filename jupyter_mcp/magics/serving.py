@@ -131,7 +131,7 @@ def mcp_tool(shell: InteractiveShell, line: str, cell: str) -> None:
     result = shell.run_cell(cell)
     if error := result.error_before_exec or result.error_in_exec:
         raise _AlreadyShown(f"{type(error).__name__}: {error}")
-    serve_defined(python)
+    serve_defined(_public_functions(python))
 
 
 def without_the_magic(shell: InteractiveShell, lines: list[str]) -> list[str]:
@@ -141,17 +141,20 @@ def without_the_magic(shell: InteractiveShell, lines: list[str]) -> list[str]:
     is_bare = lines[0].partition("#")[0].split() == ["%%mcp_tool"]
     if not (is_bare and shell.should_run_async(cell, transformed_cell=python)):
         return lines
-    ending = f"__import__('sys').modules[{__name__!r}].serve_defined({python!r})\n"
+    ending = f"__import__('sys').modules[{__name__!r}].serve_defined({_public_functions(python)})\n"
     return ["\n", *python.splitlines(keepends=True), ending]
 
 
-def serve_defined(python: str) -> None:
-    """Serve the public functions of source that has just run."""
-    defined = dict.fromkeys(_function_names(ast.parse(python)))
-    names = [name for name in defined if name[0] != "_" and name in the_server().namespace]
+def serve_defined(names: list[str]) -> None:
+    """Serve those of `names` whose `def` was reached."""
+    names = [name for name in names if name in the_server().namespace]
     if not names:
         raise UsageError("This cell defines no public function, so there is nothing to serve.")
     show_card(serving.ensure_serving(*names))
+
+
+def _public_functions(python: str) -> list[str]:
+    return [name for name in dict.fromkeys(_function_names(ast.parse(python))) if name[0] != "_"]
 
 
 def _function_names(node: ast.AST) -> Iterator[str]:
