@@ -66,6 +66,16 @@ class Peer(ABC):
             answer.set_exception(LinkClosed())
         return number, answer
 
+    async def ask(self, method: str, params: Message) -> Any:
+        """Make a request, and tell the other end if nobody waits for its answer any more."""
+        number, answer = self.request(method, params)
+        try:
+            return await answer
+        except asyncio.CancelledError:
+            self.forget(number)
+            self.notify("notifications/cancelled", {"requestId": number})
+            raise
+
     def forget(self, number: int) -> None:
         """Stop waiting for an answer that may never come."""
         if answer := self._pending.pop(number, None):
