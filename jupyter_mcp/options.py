@@ -69,10 +69,11 @@ class ServeOptions:
     def allowances(self) -> list[str]:
         """The `--allow-*` flags that are on."""
         names = (name for name, on in vars(self).items() if on and name.startswith("allow_"))
-        return [_flag(name) for name in names]
+        return [flag_for(name) for name in names]
 
 
-def _flag(name: str) -> str:
+def flag_for(name: str) -> str:
+    """How the keyword `name` is spelt on a magic's line or a command line."""
     return "--" + name.replace("_", "-")
 
 
@@ -81,7 +82,7 @@ def add_options(parser: ArgumentParser, names: Collection[str] | None = None) ->
     for option in fields(ServeOptions):
         if names is None or option.name in names:
             argument = dict(option.metadata)
-            flag = argument.pop("flag", _flag(option.name))
+            flag = argument.pop("flag", flag_for(option.name))
             parser.add_argument(flag, dest=option.name, default=None, **argument)
 
 

@@ -1,9 +1,11 @@
 """Rate limits, counted for each caller over a moving window."""
 
+import math
 import time
 from collections import OrderedDict, deque
 
-from jupyter_mcp.errors import UsageError
+from jupyter_mcp.access.caller import Caller
+from jupyter_mcp.errors import ToolError, UsageError
 
 
 class RateLimit:
@@ -24,7 +26,13 @@ class RateLimit:
         self._amount, self._window = item.amount, item.get_expiry()
         self._calls: OrderedDict[str, deque[float]] = OrderedDict()  # least recent caller first
 
-    def hit(self, caller: str) -> float:
+    def admit(self, caller: Caller, address: str | None, subject: str) -> None:
+        """Count a call of `subject`, or refuse it. Nameless callers count by address."""
+        if seconds := math.ceil(self._hit(caller.id if caller.name else address or caller.id)):
+            message = f"{subject} allows {self.notation}. Try again in {seconds} s."
+            raise ToolError(message, "RATE_LIMITED", {"retry_after": seconds})
+
+    def _hit(self, caller: str) -> float:
         """Count a call and give 0, or refuse it and give the seconds until one would pass."""
         now = time.monotonic()
         start = now - self._window

@@ -13,7 +13,7 @@ from jupyter_mcp.headless.program import (
     with_parameters,
     with_workspace,
 )
-from jupyter_mcp.options import ServeOptions, add_options, given_options
+from jupyter_mcp.options import ServeOptions, add_options, flag_for, given_options
 
 log = logging.getLogger("jupyter_mcp")
 
@@ -67,7 +67,7 @@ def _check(arguments: Namespace) -> None:
     if options.port is None:
         for name in ("host", "public_url", "certfile", "keyfile", "no_auth"):
             if getattr(arguments, name):
-                raise UsageError(f"--{name.replace('_', '-')} needs --port.")
+                raise UsageError(f"{flag_for(name)} needs --port.")
     if arguments.workers < 1:
         raise UsageError("--workers must be at least 1.")
     changing = [flag for flag in options.allowances if flag != "--allow-read"]

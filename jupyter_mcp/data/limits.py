@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from jupyter_mcp.errors import ToolError, UsageError
+from jupyter_mcp.options import flag_for
 
 MIB = 2**20
 
@@ -62,10 +63,6 @@ class Limits:
         counts = self.__dataclass_fields__[name].metadata["help"]
         return ToolError(
             f"This is past the limit of {getattr(self, name):,} {counts}. {advice}".rstrip()
-            + f" The notebook's user can raise it with %mcp share {flag(name)} N.",
+            + f" The notebook's user can raise it with %mcp share {flag_for(name)} N.",
             "LIMIT_EXCEEDED",
         )
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

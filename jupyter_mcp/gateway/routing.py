@@ -5,7 +5,6 @@ caller's rights again, so nothing depends on what a list hides.
 """
 
 import asyncio
-import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -70,12 +69,8 @@ def _admit(gateway: Gateway, request: Request) -> None:
             "This one did not run; send it again when one of them has ended.",
             "BUSY",
         )
-    if gateway.rate and (seconds := math.ceil(gateway.rate.hit(request.caller.id))):
-        raise ToolError(
-            f"This endpoint takes {gateway.rate.notation}. Try again in {seconds} s.",
-            "RATE_LIMITED",
-            {"retry_after": seconds},
-        )
+    if gateway.rate:
+        gateway.rate.admit(request.caller, request.address, "This endpoint")
 
 
 def _failure(request: Request, result: Message) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.kernel.journal import Record
 from jupyter_mcp.kernel.server import the_server
-from jupyter_mcp.options import ServeOptions
+from jupyter_mcp.options import ServeOptions, flag_for
 
 # The gateway has the port, outside the kernels.
 _OF_THE_PORT = {"port", "host", "public_url", "certfile", "keyfile"}
@@ -26,7 +26,7 @@ def prepare(folder: str, commanded: dict[str, Any]) -> None:
         reserved = _OF_THE_PORT | _GRANTS
         for name in sorted(given.keys() & reserved - commanded.keys()):
             if given[name] != getattr(ServeOptions(), name):
-                flag = "--" + name.replace("_", "-")
+                flag = flag_for(name)
                 _say(f"Ignoring the notebook's {flag}, which counts only on this command line.")
         theirs = {name: value for name, value in given.items() if name not in reserved}
         return theirs | {name: v for name, v in commanded.items() if name not in _OF_THE_PORT}

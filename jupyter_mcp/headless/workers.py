@@ -6,7 +6,6 @@ kernel is started again and again, with ever longer pauses.
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -14,7 +13,7 @@ from typing import Any
 
 from jupyter_mcp.access.caller import Caller
 from jupyter_mcp.access.rates import RateLimit
-from jupyter_mcp.errors import ToolError, UsageError
+from jupyter_mcp.errors import UsageError
 from jupyter_mcp.gateway.calls import Call
 from jupyter_mcp.gateway.notebooks import Link, Notebook, Notebooks, entry_key
 from jupyter_mcp.gateway.session import Request
@@ -100,11 +99,7 @@ class Workers(Source):
         if entry.rate_limit and request.method != "completion/complete":
             # Each kernel counts only its own share of the calls.
             limit = self._rate_limit(request.method, entry_key(entry), entry.rate_limit)
-            caller = request.caller
-            key = caller.id if caller.name else request.address or caller.id
-            if seconds := math.ceil(limit.hit(key)):
-                message = f"{entry.name} allows {limit.notation}. Try again in {seconds} s."
-                raise ToolError(message, "RATE_LIMITED", {"retry_after": seconds})
+            limit.admit(request.caller, request.address, entry.name)
         return await self.turns.take(entry, deadline, send)
 
     async def keep_going(self) -> None:

@@ -5,7 +5,6 @@ Gateways hide what a caller may not use, but hiding is never the check: this is,
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.access.caller import Caller
@@ -99,7 +98,4 @@ def _check_load(server: Server, call: Call) -> None:
         raise ToolError(f"{message} Try again later.", "BUSY")
     limit = call.offer.declared.rate_limit
     if limit and call.method != COMPLETE:
-        key = call.caller.id if call.caller.name else call.address or call.caller.id
-        if seconds := math.ceil(limit.hit(key)):
-            message = f"{call.offer.entry.name} allows {limit.notation}. Try again in {seconds} s."
-            raise ToolError(message, "RATE_LIMITED", {"retry_after": seconds})
+        limit.admit(call.caller, call.address, call.offer.entry.name)

@@ -6,13 +6,14 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from jupyter_mcp.data.limits import Limits, flag
+from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.kernel.journal import redacted
 from jupyter_mcp.kernel.server import the_server
 from jupyter_mcp.magics import Command
 from jupyter_mcp.magics.card import show_card
 from jupyter_mcp.magics.parsing import Parser
+from jupyter_mcp.options import flag_for
 from jupyter_mcp.results.encoding import shorten
 
 # `%mcp help` imports this module for its docstrings, so DuckDB is loaded by each word itself.
@@ -33,7 +34,7 @@ def share(shell: InteractiveShell, line: str) -> None:
     parser.add_argument("--workspace")
     parser.add_argument("--init", action="store_true")
     for limit in fields(Limits):
-        parser.add_argument(flag(limit.name), type=float if "seconds" in limit.name else int)
+        parser.add_argument(flag_for(limit.name), type=float if "seconds" in limit.name else int)
     options = {
         key: value for key, value in vars(parser.parse_line(line)).items() if value is not None
     }
@@ -47,7 +48,8 @@ def share(shell: InteractiveShell, line: str) -> None:
 
 
 share.__doc__ = (share.__doc__ or "").rstrip(" ") + "".join(
-    f"    {flag(limit.name)} N   the most {limit.metadata['help']}\n" for limit in fields(Limits)
+    f"    {flag_for(limit.name)} N   the most {limit.metadata['help']}\n"
+    for limit in fields(Limits)
 )
 
 
