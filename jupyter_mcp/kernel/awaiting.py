@@ -74,54 +74,55 @@ async def _finish(call: Call, pending: Any) -> None:
 class _Stops:
     """Stops the present task: by a cancel where it awaits, and by a signal between its awaits.
 
-    Each stop reaches the function in one way only, so that it has a second to clean up.
+    Each stop reaches the function in one way only. The next is sent a second after that, so the
+    function has time to clean up, however long a cell has kept it from its loop.
 
     Attributes:
         stopped: A stop that has yet to reach it.
-        are_ignored: Whether it has had its chances, and is not to be resumed.
     """
 
     stopped: ToolError | None = None
-    are_ignored = False
 
     def __init__(self, call: Call) -> None:
         self._call = call
         self._task: Any = asyncio.current_task()
-        self._io_loop = call.server.loop
+        self._count = 0
         call.on_stop = self._send
+
+    @property
+    def are_ignored(self) -> bool:
+        return self._count > _MOST_STOPS
 
     def step(self, step: Callable[[], Any]) -> Any:
         """Run the function up to its next await."""
-        call = self._call
         try:
-            return call.run(step, self)
+            return self._call.run(step, self)
         finally:
             if self.stopped and interrupts.on_main_thread():
-                if not call.stopped:  # it was the Interrupt button
-                    call.stopped = self.stopped
-                    self._io_loop.call_soon_threadsafe(self._send_again, 1)
-                self.stopped = None
+                self._arrived()
 
-    def _send(self, sent: int = 0) -> None:
-        call = self._call
-        if self._task.done():
+    def _send(self) -> None:
+        """On the I/O thread."""
+        if self._task.done() or not (error := self._call.stopped):
             return
-        self.stopped, self.are_ignored = call.stopped, sent >= _MOST_STOPS
+        if self.are_ignored:  # by tasks of its own, for which it still waits
+            self._call.fail(error)
+            return
+        self.stopped = error
         interrupts.deliver(self)
         with suppress(RuntimeError):  # its loop has ended, and the task with it
             self._task.get_loop().call_soon_threadsafe(self._cancel)
-        if call.holds_kernel or sent <= _MOST_STOPS:
-            self._send_again(sent + 1)
-        elif call.stopped:  # it waits for tasks of its own, which ignore their cancels
-            call.fail(call.stopped)
-
-    def _send_again(self, sent: int) -> None:
-        self._io_loop.call_later(1, self._send, sent)
 
     def _cancel(self) -> None:
         if self.stopped:
-            self.stopped = None
+            self._arrived()
             self._task.cancel()
+
+    def _arrived(self) -> None:
+        call, io_loop = self._call, self._call.server.loop
+        call.stopped = call.stopped or self.stopped  # the Interrupt button tells only us
+        self.stopped, self._count = None, self._count + 1
+        io_loop.call_soon_threadsafe(io_loop.call_later, 1, self._send)
 
 
 @types.coroutine

@@ -46,13 +46,12 @@ class Call:
     Attributes:
         stopped: Why it must end, once it has been told to.
         on_stop: Stops the task or future that runs it, if there is one.
-        holds_kernel: Whether its code has the main thread now.
     """
 
     stopped: ToolError | None = None
     on_stop: Callable[[], object] | None = None
-    holds_kernel = False
     done = False
+    _armed: interrupts.Stoppable | None = None
     _timer: asyncio.TimerHandle | None = None
     _job: Callable[[], None] | None = None
     _reports = _lines = 0
@@ -80,7 +79,12 @@ class Call:
         self.headers = self.params.get("headers") or {}
         self.abilities = self.params.get("abilities") or []
         self._lock = threading.Lock()
-        self._questions: list[int] = []
+        self._questions: list[Future[Any]] = []
+
+    @property
+    def holds_kernel(self) -> bool:
+        """Whether its code has the main thread now."""
+        return self._armed is not None
 
     @property
     def waiter(self) -> reentry.Waiter | None:
@@ -127,16 +131,16 @@ class Call:
             self.server.scheduler.discard(self._job)
         if waiting or self.offer.declared.executor:  # nothing can stop a thread, so do not wait
             self.fail(error)
+        self._insist()
         if self.on_stop:
             self.on_stop()
-        self._insist()
         return True
 
     def _insist(self) -> None:
         # A bare `except:` in the function can swallow a stop, so it comes again until it is heeded.
-        for number in self._questions:
-            self.link.peer.forget(number)
-        interrupts.deliver(self)
+        for question in list(self._questions):
+            question.cancel()
+        interrupts.deliver(self._armed or self)
         if self.holds_kernel or not self.done:
             self.link.peer.loop.call_later(1, self._insist)
 
@@ -144,11 +148,11 @@ class Call:
         """Run some of the call's code. On the main thread, `stops` or else its own can end it."""
         if not interrupts.on_main_thread():
             return code()
-        self.holds_kernel = True
+        self._armed = stops or self
         try:
-            return interrupts.run_armed(stops or self, code)
+            return interrupts.run_armed(self._armed, code)
         finally:
-            self.holds_kernel = False
+            self._armed = None
 
     def succeed(self, result: Message, output: str = "") -> None:
         if self._end("TOOL_ERROR" if result.get("isError") else "ok"):
@@ -220,30 +224,24 @@ class Call:
 
     def ask_host(self, requests: dict[str, Any], timeout: float) -> Future[dict[str, Any]]:
         answer = asyncio.run_coroutine_threadsafe(self._ask(requests, timeout), self.link.peer.loop)
+        self._questions.append(answer)
         if (waiter := self.waiter) and interrupts.on_main_thread():
             waiter.attend(answer)  # the cell that must answer is the one that runs this tool
         return answer
 
     async def _ask(self, requests: dict[str, Any], timeout: float) -> Any:
-        peer = self.link.peer
         if self.done:
             raise Declined("The call has ended, so there is nobody to ask.")
-        number, answer = peer.request(
-            "host/input", {"requestId": self.number, "requests": requests}
-        )
-        self._questions.append(number)
+        params = {"requestId": self.number, "requests": requests}
         try:
-            return await asyncio.wait_for(answer, timeout)
+            async with asyncio.timeout(timeout):
+                return await self.link.peer.ask("host/input", params)
         except TimeoutError:
             raise Declined(f"Nobody answered within {timeout:g} s.") from None
         except Refusal as refusal:
             raise Declined(refusal.message) from None
         except LinkClosed:
             raise Declined("The host left without an answer.") from None
-        finally:
-            if answer.cancelled():
-                peer.forget(number)
-                peer.notify("notifications/cancelled", {"requestId": number})
 
     def between_cells(self, function: Callable[[], T]) -> T:
         if interrupts.on_main_thread():

@@ -93,7 +93,7 @@ def run_armed(call: Stoppable, function: Callable[[], T]) -> T:
 def deliver(call: Stoppable) -> None:
     """From another thread, make `call` notice that it was stopped, if it is running now."""
     # If the user's code has reset the signal, sending it would end the process.
-    if _armed is not call or signal.getsignal(_STOP) is not _on_stop:
+    if _armed is not call or not call.stopped or signal.getsignal(_STOP) is not _on_stop:
         return
     if sys.platform == "win32":
         _thread.interrupt_main(_STOP)  # takes effect between bytecodes only

@@ -204,6 +204,22 @@ def test_an_async_tool_that_swallows_every_stop_is_answered_and_left(served):
     assert not [message for message in served.kernel.unclaimed if message["msg_type"] == "stream"]
 
 
+def test_an_async_tool_may_await_its_cleanup_however_long_a_cell_kept_the_stop_from_it(served):
+    served.kernel.run("""
+        @tool
+        async def f():
+            try:
+                mark('begun.flag'); await asyncio.sleep(1000)
+            finally:
+                await asyncio.sleep(0); mark('ended.flag')
+    """)
+    call = served.host.begin("f")
+    served.until("begun.flag")
+    served.kernel.run("serve().cancel(serve().log[-1].ref); time.sleep(3.5)  # past three stops")
+    assert error_of(served.host.finish(call))["code"] == "CANCELLED"
+    assert (served.home / "ended.flag").exists()
+
+
 @pytest.mark.parametrize("way", ["cancel", "interrupt"])
 def test_an_async_tool_that_answers_a_stop_by_blocking_lets_go_of_the_kernel(served, way):
     waits = "await asyncio.sleep(1000)" if way == "cancel" else "while True: pass"
