@@ -2,14 +2,16 @@
 
 import argparse
 import os
+import sys
 import tempfile
+import time
 from importlib import import_module
 from pathlib import Path
 
 from benchmarks.report import line, publish
 from support.homes import home_variables
 
-NAMES = ("stdio", "web", "kernel", "client", "data", "lab", "deploy")
+NAMES = ("stdio", "web", "features", "kernel", "client", "data", "lab", "deploy")
 
 
 def main() -> None:
@@ -22,7 +24,7 @@ def main() -> None:
         parser.error("--publish needs both sizes")
     path = os.environ["PATH"]
     for name in arguments.names or NAMES:
-        rows = []
+        rows, start = [], time.monotonic()
         for scale in [arguments.scale] if arguments.scale else (1, 10):
             with tempfile.TemporaryDirectory() as folder:
                 os.environ["PATH"] = path
@@ -30,6 +32,7 @@ def main() -> None:
                 for row in import_module(f"benchmarks.{name}").measure(Path(folder), scale):
                     print(line(row), flush=True)
                     rows.append(row)
+        print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
         if arguments.publish:
             publish(name, rows)
 

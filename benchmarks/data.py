@@ -1,50 +1,52 @@
-"""Queries and changes through stdio, beside DuckDB called directly in the same kernel."""
+"""Shared data through stdio, beside DuckDB in the same kernel, and tools written with pandas."""
 
 import json
-import statistics
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from itertools import count
 from pathlib import Path
 
 from benchmarks import rivals
-from benchmarks.harness import Row, medians
+from benchmarks.harness import (
+    Row,
+    Work,
+    cell_clock,
+    in_turns,
+    medians,
+    row_beside_fastest,
+    stopwatch,
+)
 from benchmarks.wires import Stdio
 from support.kernels import Kernel
 
-SETUP = """
-import time
-import duckdb, numpy as np, pandas as pd, polars as pl, psutil
-
-def make(rows):
-    random = np.random.default_rng(0)
-    regions = pd.Series(["north", "south", "east", "west"])
-    return pd.DataFrame({
-        "id": np.arange(rows),
-        "region": regions.take(random.integers(0, 4, rows)).array,
-        "units": random.integers(1, 20, rows),
-        "price": random.random(rows),
-    })
-
-def timed(function):
-    start = time.perf_counter()
-    function()
-    return (time.perf_counter() - start) * 1000
+_SETUP = """
+import duckdb, polars as pl
 
 def by_hand(sql):
     sales.copy()
     direct.execute(f"CREATE TABLE copied AS FROM sales; {sql.replace('sales', 'copied')}")
     direct.execute("DROP TABLE copied")
 
-direct, sales = duckdb.connect(), make(10)
-%mcp serve --allow-writes
+direct, sales = duckdb.connect(), make_frame(10)
+%mcp serve --allow-writes --max-result 1000000
 %mcp share sales --max-recovery-points 1 --max-seconds 300
 """
-GROUP_BY = "SELECT region, sum(units * price), count(*) FROM sales GROUP BY region"
+_WITH_PANDAS = """
+import io
+
+def workspace_export(table: str, format: str):
+    return globals()[table].to_csv(index=False)
+
+def workspace_import(table: str, format: str, content: str):
+    frame = globals()[table] = pd.read_csv(io.StringIO(content))
+    return f"{frame.dtypes}{frame.head()}"
+"""
+_GROUP_BY = "SELECT region, sum(units * price), count(*) FROM sales GROUP BY region"
 
 
 def measure(home: Path, scale: int) -> Iterator[Row]:
     with closing(Kernel(home)) as kernel:
-        kernel.run(SETUP)
+        kernel.run(rivals.TABLES + _SETUP)
         with Stdio(rivals.OURS) as wire:
             if scale == 1:  # ten times these rows would not fit a small machine
                 yield from _reading(kernel, wire, 10_000_000)
@@ -53,34 +55,43 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
             yield Row(name, ours, "a copy, a load and the SQL", theirs, 2)
             if scale > 1:
                 yield Row(name, ours, "among 1 million", _changing(kernel, wire, 1_000_000)[0], 15)
+            yield from _moving(home, kernel, wire, 1000 * scale)
 
 
-def _beside(ours: Callable[[], object], kernel: Kernel, code: str, runs: int) -> list[float]:
-    """Our time as the host sees it, and that of `code` as the kernel itself does."""
-    pairs = [
-        (medians(ours, runs=1)[0], kernel.value(f"timed(lambda: {code})")) for _ in range(runs + 1)
-    ]
-    return [statistics.median(times) for times in zip(*pairs[1:], strict=True)]
+def _beside(wire: Stdio, ours: Work, kernel: Kernel, statement: str) -> list[float]:
+    """Our time as the host sees it, and that of `statement` as the kernel itself does."""
+    # The first call after a cell waits in case another cell follows, which has a row of its own.
+    settle = stopwatch(wire.caller("list_tables", "sales"))
+    clocks = stopwatch(ours), cell_clock(kernel, statement), settle
+    in_turns(*clocks, rounds=1)
+    return in_turns(*clocks, rounds=5)[:2]
 
 
 def _reading(kernel: Kernel, wire: Stdio, rows: int) -> Iterator[Row]:
-    kernel.run(f"small, large = make(10), make({rows})")
+    kernel.run(f"small, large = make_frame(10), make_frame({rows})")
     for tool in ("list_tables", "list_variables"):
         times = []
         for frame in ("large", "small"):
             kernel.run(f"sales = {frame}")
-            times += medians(wire.caller(tool, "sales"), runs=300)
+            times += medians(wire.caller(tool, "sales"))
         yield Row(f"data: {tool} with {rows:,} rows", times[0], "with 10 rows", times[1], 1.5)
-    for library, frame in (("pandas", "large"), ("polars", "pl.from_pandas(large)")):
+    frames = {
+        "pandas": "large",
+        "polars": "pl.from_pandas(large)",
+        "pandas, all numbers": "large.assign(region=large.id % 4)",
+    }
+    for kind, frame in frames.items():
         kernel.run(f"sales = {frame}")
-        query = wire.caller("query", "north", sql=GROUP_BY)
-        ours, theirs = _beside(query, kernel, f"direct.sql({GROUP_BY!r}).fetchall()", 9)
-        yield Row(f"data: a group-by over {rows:,} rows of {library}", ours, "DuckDB", theirs, 1.2)
+        query = wire.prepare("tools/call", {"name": "query", "arguments": {"sql": _GROUP_BY}})
+        ours, theirs = _beside(wire, query, kernel, f"direct.sql({_GROUP_BY!r}).fetchall()")
+        groups = json.loads(query())["result"]["structuredContent"]["rows"]
+        assert sum(group[2] for group in groups) == rows
+        yield Row(f"data: a group-by over {rows:,} rows of {kind}", ours, "DuckDB", theirs, 1.2)
     kernel.run("del large")
 
 
 def _changing(kernel: Kernel, wire: Stdio, rows: int) -> list[float]:
-    kernel.run(f"sales = make({rows})")
+    kernel.run(f"sales = make_frame({rows})")
     sql = f"UPDATE sales SET units = units + 1 WHERE id % {rows // 100} = 0"
     preview = wire.caller("workspace_preview", '"rows_updated":100', sql=sql)
 
@@ -88,4 +99,30 @@ def _changing(kernel: Kernel, wire: Stdio, rows: int) -> list[float]:
         plan_id = json.loads(preview())["result"]["structuredContent"]["plan_id"]
         wire.caller("workspace_apply", "change_id", plan_id=plan_id)
 
-    return _beside(change, kernel, f"by_hand({sql!r})", 7)
+    return _beside(wire, change, kernel, f"by_hand({sql!r})")
+
+
+def _moving(home: Path, kernel: Kernel, wire: Stdio, rows: int) -> Iterator[Row]:
+    setup = f"{rivals.TABLES}sales = make_frame({rows})\n"
+    kernel.run(setup)
+    content, tables = kernel.value("sales.to_csv(index=False)"), (f"new_{n}" for n in count())
+    tools, last_row = "(workspace_export, workspace_import)", content.split()[-1]
+
+    def importing(host: Stdio) -> Work:
+        return lambda: host.caller(
+            "workspace_import", "revenue", table=next(tables), format="csv", content=content
+        )
+
+    with ExitStack() as stack:
+        stock = [rivals.stock_command(home, p, setup + _WITH_PANDAS, tools) for p in rivals.PEERS]
+        hosts = [wire, *rivals.enter_all(stack, Stdio, stock)]
+        jobs = {
+            "export": [
+                h.caller("workspace_export", last_row, table="sales", format="csv") for h in hosts
+            ],
+            "import": map(importing, hosts),
+        }
+        peers = [f"{peer} and pandas" for peer in rivals.PEERS]
+        for job, calls in jobs.items():
+            name = f"data: {job} of {rows:,} rows as CSV"
+            yield row_beside_fastest(peers, name, medians(*calls, runs=10))

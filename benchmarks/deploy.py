@@ -1,22 +1,22 @@
 """`jupyter mcp run`, its workers, and Dask. At scale 10, the tools compute ten times as long."""
 
-import json
+import operator
 import os
 import signal
-import statistics
-import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import psutil
 
-from benchmarks.harness import Row, medians, resident_megabytes
-from benchmarks.wires import MODERN, Http, Stdio
+from benchmarks import rivals
+from benchmarks.harness import Clock, Row, Work, in_turns, medians, resident_megabytes, stopwatch
+from benchmarks.wires import Http, Stdio
+from support.hosts import MODERN, text_of
 from support.kernels import Kernel
 from support.services import RUN, TOKEN, Service, write_cells
 
@@ -71,31 +71,27 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
 
 def _paces(loads: list[tuple[Service, str]], ms: int) -> list[float]:
     """For each service and tool, the milliseconds between answers to four eager clients."""
-    each, paces = max(2, 1000 // ms), [[] for _ in loads]
+    each = max(1, 400 // ms)
+
+    def pace(service: Service, tool: str) -> Clock:
+        wires = [stack.enter_context(Http(service.url, TOKEN)) for _ in range(4)]
+        list(threads.map(lambda wire: wire.caller(tool, "computed", ms=20), wires))
+        params = {"name": tool, "arguments": {"ms": ms}}
+        calls = [wire.prepare("tools/call", params, copies=each) for wire in wires]
+        return stopwatch(lambda: list(threads.map(operator.call, calls)))
+
     with ExitStack() as stack, ThreadPoolExecutor(4) as threads:
-        clients = [
-            [
-                stack.enter_context(Http(service.url, TOKEN)).caller(tool, "computed", ms=ms)
-                for _ in range(4)
-            ]
-            for service, tool in loads
-        ]
-        for _ in range(3):
-            for calls, samples in zip(clients, paces, strict=True):
-                start = time.perf_counter()
-                list(threads.map(lambda call: [call() for _ in range(each)], calls))
-                samples.append((time.perf_counter() - start) * 1000 / (4 * each))
-    return list(map(statistics.median, paces))
+        times = in_turns(*(pace(*load) for load in loads), rounds=3 if ms < 1000 else 1)
+    return [took / (4 * each) for took in times]
 
 
 def _small_calls(home: Path, notebook: Path, service: Service) -> Iterator[Row]:
     with ExitStack() as stack:
         kernel = stack.enter_context(closing(Kernel(home)))
         kernel.run(_TOOLS)
-        commands = [*RUN, notebook], [sys.executable, "-m", "jupyter_mcp", "stdio"]
-        wires = [stack.enter_context(Stdio(command)) for command in commands]
+        wires = rivals.enter_all(stack, Stdio, [[*RUN, notebook], rivals.OURS])
         calls = [wire.caller("add", "5", a=2, b=3) for wire in wires]
-        ours, theirs = medians(*calls, runs=10_000, rounds=100)
+        ours, theirs = medians(*calls, runs=3000, rounds=60)
         yield Row("run: a small call on stdio", ours, "a live notebook", theirs, 1.1)
 
         call = stack.enter_context(Http(service.url, TOKEN)).caller("add", "5", a=2, b=3)
@@ -107,8 +103,8 @@ def _small_calls(home: Path, notebook: Path, service: Service) -> Iterator[Row]:
         yield Row("run --port: the gateway's memory", ours, "its kernel's", theirs, unit="MB")
 
 
-def _cpu_times(call: Callable[[], object], *processes: psutil.Process) -> list[float]:
-    runs, before = 10_000, [sum(process.cpu_times()[:2]) for process in processes]
+def _cpu_times(call: Work, *processes: psutil.Process) -> list[float]:
+    runs, before = 5000, [sum(process.cpu_times()[:2]) for process in processes]
     for _ in range(runs):
         call()
     after = [sum(process.cpu_times()[:2]) for process in processes]
@@ -124,9 +120,9 @@ def _with_kills(home: Path, service: Service) -> Row:
         with Http(service.url, TOKEN, MODERN) as wire:
             while not over.is_set():
                 mark = f"{client}-{len(succeeded)}"
-                call = wire.prepare("tools/call", {"name": "note", "arguments": {"mark": mark}})
+                params = {"name": "note", "arguments": {"mark": mark}}
                 try:
-                    text = json.loads(call())["result"]["content"][0]["text"]
+                    text = text_of(wire.result("tools/call", params))
                 except AssertionError as failure:  # the wire's check, which quotes the reply
                     text = str(failure)
                 assert text == mark or "KERNEL_DIED" in text, text

@@ -1,18 +1,34 @@
 """The functions that every server is given, and the ways to serve them without us."""
 
+import os
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 from benchmarks.harness import PEERS_PYTHON
 from support.kernels import Kernel
 from support.servers import free_port
 
 OURS = (sys.executable, "-m", "jupyter_mcp", "stdio")
-SERVERS = {
-    "SDK": ("from mcp.server.mcpserver import MCPServer as Server", "server.run()"),
-    "FastMCP": ("from fastmcp import FastMCP as Server", "server.run(show_banner=False)"),
+PEERS = ("SDK", "FastMCP")
+IN_THREADS = [f"{peer} in a kernel thread" for peer in PEERS]
+_NEW_SERVER = {
+    "SDK": """
+from mcp.server.mcpserver import Context, Image, MCPServer
+server = MCPServer("stock", log_level="ERROR")
+on_stdio, on_http = {}, dict(transport="streamable-http", max_sessions=None)
+""",
+    "FastMCP": """
+from fastmcp import Context, FastMCP
+from fastmcp.utilities.types import Image
+server = FastMCP("stock")
+on_stdio = dict(show_banner=False)
+on_http = dict(transport="http", show_banner=False, log_level="error")
+""",
 }
 ADD = '''
 def add(a: int, b: int) -> int:
@@ -24,9 +40,10 @@ import numpy as np, pandas as pd
 
 def make_frame(rows):
     random = np.random.default_rng(rows)
+    regions = pd.Series(["north", "south", "east", "west"])
     return pd.DataFrame({
-        "order": np.arange(rows),
-        "region": random.choice(["north", "south", "east", "west"], rows),
+        "id": np.arange(rows),
+        "region": regions.take(random.integers(0, 4, rows)).array,
         "units": random.integers(1, 500, rows),
         "price": random.random(rows).round(2),
         "revenue": random.random(rows) * 1000,
@@ -34,52 +51,62 @@ def make_frame(rows):
 """
 
 
-def many_tools(number: int) -> str:
+def many_tools(number: int, stem: str = "tool") -> str:
     """Source that defines `number` functions, and lists them in `many`."""
     body = '(region: str, n: int = 5, exact: bool = False):\n    "Looks something up."\n'
-    names = [f"tool_{index}" for index in range(number)]
+    names = [f"{stem}_{index}" for index in range(number)]
     return "".join(f"def {name}{body}" for name in names) + f"many = [{', '.join(names)}]\n"
 
 
+def enter_all(stack: ExitStack, start: Callable[[Any], AbstractContextManager], each: Iterable):
+    """Start several things at once, which `stack` will end."""
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(lambda item: stack.enter_context(start(item)), each))
+
+
+def stock_source(peer: str, source: str, functions: str) -> str:
+    """Code that makes the peer's `server`, with the `functions` of `source` as its tools."""
+    return f"{_NEW_SERVER[peer]}{source}\nfor function in {functions}: server.tool()(function)\n"
+
+
 def stock_command(home: Path, peer: str, source: str, functions: str) -> list[object]:
-    """A stdio server with no notebook behind it, of the `functions` that `source` defines."""
-    imports, run = SERVERS[peer]
-    script = home / f"stock_{peer}_{len(list(home.glob('stock_*')))}.py"
-    script.write_text(
-        f"{imports}\n{source}\nserver = Server('stock')\n"
-        f"for function in {functions}: server.tool()(function)\n{run}\n"
-    )
-    return [PEERS_PYTHON, script]
+    """Such a server on stdio, with no notebook behind it."""
+    with tempfile.NamedTemporaryFile("w", suffix=".py", dir=home, delete=False) as script:
+        script.write(stock_source(peer, source, functions) + "server.run(**on_stdio)")
+    return [PEERS_PYTHON, script.name]
 
 
-def sdk_in_a_thread(port: int, functions: str) -> str:
-    """A cell that starts the stock SDK server in the kernel, and waits until it listens."""
-    return f"""
+def stock_kernel(home: Path) -> closing[Kernel]:
+    """A kernel that imports from the peers' environment."""
+    [packages] = PEERS_PYTHON.parents[1].glob("lib/*/site-packages")
+    return closing(Kernel(home, "stock.ipynb", {"PYTHONPATH": os.fspath(packages)}))
+
+
+def serve_in_thread(
+    kernel: Kernel, peer: str, source: str, functions: str, *, streams: bool = False
+) -> str:
+    """Start such a server on HTTP, with no auth, and give its URL. JSON is its faster mode."""
+    port = free_port()
+    kernel.run(f"""{stock_source(peer, source, functions)}
 import socket, threading, time
-from mcp.server.mcpserver import MCPServer
-server = MCPServer("stock", log_level="ERROR")
-for function in {functions}: server.tool()(function)
-options = dict(transport="streamable-http", port={port}, json_response=True, max_sessions=None)
+options = dict(on_http, port={port}, json_response={not streams})
 threading.Thread(target=server.run, kwargs=options, daemon=True).start()
 while True:
     with socket.socket() as probe:
         if probe.connect_ex(("127.0.0.1", {port})) == 0: break
     time.sleep(0.001)
+""")
+    return f"http://127.0.0.1:{port}/mcp"
+
+
+def proxy_command(url: str, token: str | None = None) -> list[object]:
+    """FastMCP's proxy, which is how a stdio host reaches a URL without us.
+
+    It is told to keep its session, since by default it opens one for each request.
+    """
+    source = f"""
+from fastmcp.server.providers.proxy import FastMCPProxy, StatefulProxyClient
+client = StatefulProxyClient({url!r}, auth={token!r})
+FastMCPProxy(client_factory=client.new_stateful).run(show_banner=False)
 """
-
-
-@contextmanager
-def sdk_kernel(home: Path, source: str, functions: str) -> Iterator[str]:
-    """The URL of the stock SDK server in a thread of a kernel, in JSON mode, with no auth."""
-    with closing(Kernel(home, "stock.ipynb")) as kernel:
-        port = free_port()
-        kernel.run(source + sdk_in_a_thread(port, functions))
-        yield f"http://127.0.0.1:{port}/mcp"
-
-
-def proxy_command(url: str) -> list[object]:
-    """FastMCP's proxy, which is how a stdio host reaches such a kernel."""
-    source = (
-        f"from fastmcp.server import create_proxy; create_proxy({url!r}).run(show_banner=False)"
-    )
     return [PEERS_PYTHON, "-c", source]

@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import benchmarks.harness  # noqa: F401  (it puts the tests on the path)
 from soak.rounds import Soak, schedule
 
 

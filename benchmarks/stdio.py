@@ -3,23 +3,33 @@
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from benchmarks import rivals
-from benchmarks.harness import PEERS_PYTHON, Row, medians
-from benchmarks.wires import HANDSHAKE, MODERN, Stdio
+from benchmarks.harness import PEERS_PYTHON, Row, Work, in_turns, medians, rows_beside, stopwatch
+from benchmarks.wires import Stdio
+from support.hosts import HANDSHAKE, MODERN
 from support.kernels import Kernel
+
+_rows = partial(rows_beside, rivals.PEERS)
 
 
 def measure(home: Path, scale: int) -> Iterator[Row]:
     rows, characters = 100 * scale, 90_000 if scale == 1 else 800_000
+    numbers = [0.5] * 1000 * scale
     source = f"""{rivals.ADD}{rivals.TABLES}
 sales, words = make_frame({rows}), ("lorem ipsum dolor sit amet\\n" * {characters})[:{characters}]
 def text(): return words
 def total(numbers: list[float]): return sum(numbers)
 """
+    cases = [  # a name, its target at the usual size, the tool, its answer and its arguments
+        (f"a frame of {rows:,} rows", 0.5, "frame", "revenue", {}),
+        (f"a text of {characters // 1000} kB", 0.75, "text", "lorem", {}),
+        (f"an argument of {len(numbers):,} numbers", None, "total", "500", {"numbers": numbers}),
+    ]
     with ExitStack() as stack:
         kernel = stack.enter_context(closing(Kernel(home)))
         kernel.run(
@@ -27,85 +37,73 @@ def total(numbers: list[float]): return sum(numbers)
             "%mcp serve add text total frame --max-result 1000000"
         )
         source += "def frame(): return sales.to_csv()"
-        stock = [
-            rivals.stock_command(home, peer, source, "(add, text, total, frame)")
-            for peer in rivals.SERVERS
-        ]
-        url = stack.enter_context(rivals.sdk_kernel(home, rivals.ADD, "[add]"))
-        for version in (MODERN, HANDSHAKE):
-            wires = [stack.enter_context(Stdio(c, version)) for c in (rivals.OURS, *stock)]
-            if scale == 1:
-                calls = [wire.caller("add", "5", a=2, b=3) for wire in wires]
-                yield from _rows(f"stdio: a small call, {version}", calls, 0.5, 3000)
+        wires = rivals.enter_all(stack, Stdio, _commands(home, source, "(add, text, total, frame)"))
+        for name, target, tool, expected, arguments in cases:
+            calls = [wire.caller(tool, expected, **arguments) for wire in wires]
+            times = medians(*calls, rounds=30)
+            yield from _rows(f"stdio: {name}", times, target if scale == 1 else None)
         if scale == 1:
-            proxy = stack.enter_context(Stdio(rivals.proxy_command(url)))
-            ours, theirs = medians(calls[0], proxy.caller("add", "5", a=2, b=3), runs=100)
-            yield Row("stdio: a small call", ours, "SDK in a kernel, by FastMCP's proxy", theirs)
-            add = {"name": "add", "arguments": {"a": 2, "b": 3}}
-            calls = [wire.prepare("tools/call", add, copies=16) for wire in wires]
-            yield from _rows("stdio: 16 calls in flight", calls, 0.25, 300)
-            yield from _starts(stock)
-        calls = [wire.caller("frame", "revenue") for wire in wires]
-        yield from _rows(
-            f"stdio: a frame of {rows:,} rows", calls, 0.5 if scale == 1 else None, 500 // scale
-        )
-        calls = [wire.caller("text", "lorem") for wire in wires]
-        yield from _rows(
-            f"stdio: a text of {characters // 1000} kB",
-            calls,
-            0.75 if scale == 1 else None,
-            500 // scale,
-        )
-        numbers = [0.5] * 1000 * scale
-        calls = [wire.caller("total", str(len(numbers) // 2), numbers=numbers) for wire in wires]
-        yield from _rows(f"stdio: an argument of {len(numbers):,} numbers", calls, None, 300)
+            yield from _small_calls(home, wires)
+            yield from _starts(_commands(home, rivals.ADD, "[add]"))
     yield from _listing(home, 1000 * scale)
 
 
-def _rows(
-    name: str, calls: list[Callable[[], object]], target: float | None, runs: int
-) -> Iterator[Row]:
-    ours, *theirs = medians(*calls, runs=runs)
-    for peer, time in zip(rivals.SERVERS, theirs, strict=True):
-        yield Row(name, ours, peer, time, target if peer == "SDK" else None)
+def _commands(home: Path, source: str, functions: str) -> list[list[object]]:
+    stock = [rivals.stock_command(home, peer, source, functions) for peer in rivals.PEERS]
+    return [rivals.OURS, *stock]
 
 
-def _starts(stock: list[list[object]]) -> Iterator[Row]:
-    def session(command: list[object]) -> Callable[[], None]:
-        def run() -> None:
-            with Stdio(command) as wire:
-                wire.caller("add", "5", a=2, b=3)
+def _small_calls(home: Path, wires: list[Stdio]) -> Iterator[Row]:
+    with ExitStack() as stack:
+        commands = [wire.process.args for wire in wires]
+        modern = rivals.enter_all(stack, partial(Stdio, version=MODERN), commands)
+        for version, hosts in ((MODERN, modern), (HANDSHAKE, wires)):
+            calls = [wire.caller("add", "5", a=2, b=3) for wire in hosts]
+            yield from _rows(f"stdio: a small call, {version}", medians(*calls, rounds=40), 0.5)
 
-        return run
+        kernel = stack.enter_context(rivals.stock_kernel(home))
+        url = rivals.serve_in_thread(kernel, "SDK", rivals.ADD, "[add]")
+        proxy = stack.enter_context(Stdio(rivals.proxy_command(url)))
+        ours, theirs = medians(calls[0], proxy.caller("add", "5", a=2, b=3), rounds=20)
+        yield Row("stdio: a small call", ours, "SDK in a kernel, by FastMCP's proxy", theirs)
 
-    sessions = [session(command) for command in (rivals.OURS, *stock)]
-    yield from _rows("stdio: start, one call, exit", sessions, None, 5)
-    ours = [sys.executable, "-m", "jupyter_mcp", "call", "add", "a=2", "b=3"]
-    theirs = [PEERS_PYTHON.with_name("fastmcp"), "call", "--command", " ".join(map(str, stock[0]))]
-    times = medians(
-        lambda: subprocess.run(ours, check=True, capture_output=True),
-        lambda: subprocess.run(
-            [*theirs, "--target", "add", "--input-json", '{"a":2,"b":3}'],
-            check=True,
-            capture_output=True,
-        ),
-        runs=5,
+    add = {"name": "add", "arguments": {"a": 2, "b": 3}}
+    calls = [wire.prepare("tools/call", add, copies=16) for wire in wires]
+    yield from _rows("stdio: 16 calls in flight", medians(*calls, rounds=30), 0.25)
+
+
+def _starts(commands: list[list[object]]) -> Iterator[Row]:
+    def session(command: list[object]) -> None:
+        with Stdio(command) as wire:
+            wire.caller("add", "5", a=2, b=3)
+
+    def shell(*command: object) -> None:
+        assert b"5" in subprocess.run(command, check=True, capture_output=True).stdout
+
+    sessions = [stopwatch(partial(session, command)) for command in commands]
+    yield from _rows("stdio: start, one call, exit", in_turns(*sessions, rounds=3))
+    ours = partial(shell, sys.executable, "-m", "jupyter_mcp", "call", "add", "a=2", "b=3")
+    theirs = partial(
+        shell,
+        *(PEERS_PYTHON.with_name("fastmcp"), "call", "--command", " ".join(map(str, commands[1]))),
+        *("--target", "add", "--input-json", '{"a":2,"b":3}'),
     )
-    yield Row("the command: jupyter mcp call", times[0], "fastmcp call", times[1])
+    times = in_turns(stopwatch(ours), stopwatch(theirs), rounds=2)
+    yield from rows_beside(["fastmcp call"], "the command: jupyter mcp call", times)
 
 
 def _listing(home: Path, number: int) -> Iterator[Row]:
     source = rivals.many_tools(number)
-    stock = [rivals.stock_command(home, peer, source, "many") for peer in rivals.SERVERS]
     with ExitStack() as stack:
         kernel = stack.enter_context(closing(Kernel(home)))
         kernel.run(f"{source}from jupyter_mcp import serve; serve(*many)")
-        wires = [stack.enter_context(Stdio(command)) for command in (rivals.OURS, *stock)]
+        wires = rivals.enter_all(stack, Stdio, _commands(home, source, "many"))
         lists = [_all_pages(wire, number) for wire in wires]
-        yield from _rows(f"stdio: tools/list of {number:,} tools", lists, 0.25, 20_000 // number)
+        times = medians(*lists, runs=20_000 // number)
+        yield from _rows(f"stdio: tools/list of {number:,} tools", times, 0.25)
 
 
-def _all_pages(wire: Stdio, number: int) -> Callable[[], object]:
+def _all_pages(wire: Stdio, number: int) -> Work:
     pages, params, listed = [], {}, 0
     while params.get("cursor", True):
         pages.append(wire.prepare("tools/list", params))

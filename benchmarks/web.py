@@ -1,17 +1,25 @@
 """Calls over HTTP: through Jupyter Server, and on `--port`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks import rivals
-from benchmarks.harness import Row, medians, resident_megabytes
-from benchmarks.wires import HANDSHAKE, MODERN, Http
+from benchmarks.harness import (
+    Row,
+    Work,
+    in_turns,
+    medians,
+    resident_megabytes,
+    rows_beside,
+    stopwatch,
+)
+from benchmarks.wires import Http
 from jupyter_mcp.access.tokens import Tokens, owner_token
+from support.hosts import HANDSHAKE, MODERN
 from support.kernels import Cells
 from support.servers import JupyterServer
 
-_STOCK = "SDK in a kernel thread"
 _EXECUTE = "execute_request"
 
 
@@ -22,34 +30,39 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
         jupyter = stack.enter_context(closing(JupyterServer(home, base_url="/")))
         cells = jupyter.open()
         cells.run(f"{source}import os, jupyter_mcp\nserver = jupyter_mcp.serve(add, text, port=0)")
-        url, stock = cells.value("server.url"), rivals.sdk_kernel(home, source, "(add, text)")
+        url = cells.value("server.url")
         places = [(f"{jupyter.url}mcp", owner_token()), (url, owner_token())]
-        places.append((stack.enter_context(stock), None))
-        for version in (MODERN, HANDSHAKE):
+        for peer in rivals.PEERS:
+            kernel = stack.enter_context(rivals.stock_kernel(home))
+            places.append((rivals.serve_in_thread(kernel, peer, source, "(add, text)"), None))
+
+        def callers(version: str, tool: str, expected: str, **arguments: int) -> list[Work]:
             wires = [stack.enter_context(Http(*place, version)) for place in places]
-            if scale == 1:
-                calls = [wire.caller("add", "5", a=2, b=3) for wire in wires]
-                yield from _rows(f"a small call, {version}", calls, cells, "add(2, 3)", 0.25, 0.75)
-        calls = [wire.caller("text", "lorem") for wire in wires]
+            return [wire.caller(tool, expected, **arguments) for wire in wires]
+
+        calls = callers(HANDSHAKE, "text", "lorem")
         yield from _rows(f"a text of {characters // 1000} kB", calls, cells, "text()", None, None)
-        if scale == 1:
-            login = stack.enter_context(Http(f"{jupyter.url}mcp", jupyter.token))
-            ours, theirs = medians(
-                login.caller("add", "5", a=2, b=3), lambda: _execute(cells, "add(2, 3)")
-            )
-            yield Row("Jupyter Server: a small call, Jupyter's token", ours, _EXECUTE, theirs, 0.25)
-            yield from _sessions(places[1:], cells.value("os.getpid()"))
-            yield _guards(stack, cells, url, home)
+        if scale > 1:
+            return
+        for version in (MODERN, HANDSHAKE):
+            calls = callers(version, "add", "5", a=2, b=3)
+            yield from _rows(f"a small call, {version}", calls, cells, "add(2, 3)", 0.25, 0.75)
+        login = stack.enter_context(Http(f"{jupyter.url}mcp", jupyter.token))
+        add = login.caller("add", "5", a=2, b=3), lambda: _execute(cells, "add(2, 3)")
+        ours, theirs = medians(*add, rounds=20)
+        yield Row("Jupyter Server: a small call, Jupyter's token", ours, _EXECUTE, theirs, 0.25)
+        ours, theirs = medians(*add, runs=10)  # in turns of one
+        yield Row("Jupyter Server: a small call straight after a cell", ours, _EXECUTE, theirs)
+        yield from _sessions(places[1:], cells.value("os.getpid()"))
+        yield _guards(stack, cells, url, home)
 
 
 def _rows(
-    name: str, calls: list[Callable[[], bytes]], cells: Cells, code: str, *targets: float | None
+    name: str, calls: list[Work], cells: Cells, code: str, *targets: float | None
 ) -> Iterator[Row]:
-    jupyter, port, stock, execute = medians(
-        *calls, lambda: _execute(cells, code), runs=1000, rounds=20
-    )
+    execute, jupyter, *on_ports = medians(lambda: _execute(cells, code), *calls, rounds=20)
     yield Row(f"Jupyter Server: {name}", jupyter, _EXECUTE, execute, targets[0])
-    yield Row(f"--port: {name}", port, _STOCK, stock, targets[1])
+    yield from rows_beside(rivals.IN_THREADS, f"--port: {name}", on_ports, targets[1])
 
 
 def _execute(cells: Cells, code: str) -> None:
@@ -65,16 +78,19 @@ def _execute(cells: Cells, code: str) -> None:
 
 
 def _sessions(places: list[tuple[str, str | None]], pid: int) -> Iterator[Row]:
-    def session(wire: Http) -> Callable[[], None]:
+    def session(wire: Http) -> Work:
         listing, call = wire.prepare("tools/list", {}), wire.caller("add", "5", a=2, b=3)
         return lambda: (wire.handshake(), listing(), call())
 
     with Http(*places[0]) as ours:
-        medians(session(ours), runs=2000)  # past the cap on sessions
+        medians(session(ours), runs=1000)  # past the cap on sessions
         before = resident_megabytes(pid)
         with Http(*places[1]) as theirs:
-            times = medians(session(ours), session(theirs), runs=10_000, rounds=100)
-    yield Row("--port: each of 10,000 short sessions", times[0], _STOCK, times[1], 0.5)
+            clocks = stopwatch(session(ours)), stopwatch(session(theirs))
+            times = in_turns(*clocks, rounds=100, blocks=[100, 10])
+    yield Row(
+        "--port: each of 10,000 short sessions", times[0], rivals.IN_THREADS[0], times[1], 0.5
+    )
     after = resident_megabytes(pid)
     yield Row("--port: memory after those sessions", after, "before them", before, 1.05, "MB")
 
@@ -89,5 +105,5 @@ def _guards(stack: ExitStack, cells: Cells, url: str, home: Path) -> Row:
     )
     guest, owner = (stack.enter_context(Http(url, each)) for each in (token, owner_token()))
     calls = guest.caller("guarded", "5", a=2, b=3), owner.caller("add", "5", a=2, b=3)
-    guarded, plain = medians(*calls, runs=5000, rounds=50)
+    guarded, plain = medians(*calls, runs=3000, rounds=60)
     return Row("--port: a guest's call with scopes and a rate", guarded, "the owner's", plain, 1.1)
