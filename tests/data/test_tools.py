@@ -5,7 +5,8 @@ import queue
 
 import pytest
 
-from jupyter_mcp.data.limits import Limits, flag
+from jupyter_mcp.data.limits import Limits
+from jupyter_mcp.options import flag_for
 from support.docs import examples
 from support.hosts import HANDSHAKE, MODERN, RpcError, StdioHost, error_of, text_of
 from support.programs import ROOT
@@ -343,5 +344,5 @@ def test_the_docs_list_each_tool_and_limit():
         assert f"`{name}(" in page
     for name, default in vars(Limits()).items():
         assert (
-            f"| `{flag(name)}` | {'a quarter' if name.endswith('mb') else f'{default:,} '}" in page
+            f"| `{flag_for(name)}` | {'a quarter' if name.endswith('mb') else f'{default:,} '}" in page
         )
