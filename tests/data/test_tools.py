@@ -343,6 +343,5 @@ def test_the_docs_list_each_tool_and_limit():
     for name in READING | WRITING | EXECUTING:
         assert f"`{name}(" in page
     for name, default in vars(Limits()).items():
-        assert (
-            f"| `{flag_for(name)}` | {'a quarter' if name.endswith('mb') else f'{default:,} '}" in page
-        )
+        shown = "a quarter" if name.endswith("mb") else f"{default:,} "
+        assert f"| `{flag_for(name)}` | {shown}" in page
