@@ -23,9 +23,13 @@ class Rows:
     types: Sequence[str]
     rows: list[list[Any]]
     truncated: bool
+    zone: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         columns = [{"name": n, "type": t} for n, t in zip(self.names, self.types, strict=True)]
+        for column in columns:
+            if self.zone and column["type"] in ZONED_TYPES:
+                column["timezone"] = self.zone
         return {"columns": columns, "rows": self.rows, "truncated": self.truncated}
 
 

@@ -4,17 +4,19 @@ import itertools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
+from jupyter_mcp.data.durations import check_durations
 from jupyter_mcp.data.engine import Engine, Session
 from jupyter_mcp.data.names import column_names, find, no_such_table, quote
 from jupyter_mcp.data.needs import Words, column_words, mentioned, missing_table, needed_columns
 from jupyter_mcp.data.rows import Bounds, Rows, fetch, shorten
 from jupyter_mcp.data.tokens import Statement, parse
-from jupyter_mcp.data.zones import choose_zone, common_zone
+from jupyter_mcp.data.zones import choose_zone, common_zone, known_to_python
 from jupyter_mcp.errors import ToolError
 
 V = TypeVar("V")
@@ -113,8 +115,9 @@ class Source(Database, Generic[V]):
                 for name in waiting:
                     self.attach(session, name, tables[name], words)
                 session.use_zone(choose_zone([query], (self.zones(tables[n]) for n in names)))
+                check_durations(session, query, names)
                 try:
-                    return read(session.cursor, query, bounds)
+                    return read(session, query, bounds)
                 except duckdb.BinderException:
                     if words is None:
                         raise
@@ -147,11 +150,12 @@ class Source(Database, Generic[V]):
         return description
 
 
-def read(cursor: Cursor, statement: Statement, bounds: Bounds) -> Rows:
+def read(session: Session, statement: Statement, bounds: Bounds) -> Rows:
+    cursor = session.cursor
     # The kind of a statement is not enough: `WITH x AS (INSERT …) SELECT …` counts as a SELECT.
     cursor.execute("BEGIN TRANSACTION READ ONLY")
     try:
-        return fetch(cursor.sql(statement.sql), bounds)
+        return replace(fetch(cursor.sql(statement.sql), bounds), zone=known_to_python(session.zone))
     finally:
         cursor.execute("ROLLBACK")
 

@@ -21,8 +21,6 @@ _OFFSET = re.compile(r"([+-]\d\d):?(\d\d)?")
 # How dateutil names zones.
 _FILE = re.compile(r"tzfile\('(?:.*zoneinfo[^/]*/)?(.*)'\)")
 _LOCAL = ("tzlocal()", "tzfile('/etc/localtime')")
-# What can stand before a time, in an expression that is still a time.
-_AROUND_A_TIME = re.compile(r"[(.]|SELECT|MIN|MAX|LAG|LEAD|(FIRST|LAST)(_VALUE)?|COALESCE")
 
 
 def zone_name(zone: tzinfo | str) -> str:
@@ -72,8 +70,10 @@ def choose_zone(statements: Sequence[Statement], tables: Iterable[Mapping[str, s
     if not columns:
         return UTC
     words = {token.name.lower() for statement in statements for token in statement.tokens}
-    fills_all = any(_inserts_whole_rows(statement.tokens) for statement in statements)
-    named = {pair for pair in columns if pair[0] in words or "columns" in words or fills_all}
+    uses_any = not words.isdisjoint(("columns", "#")) or any(
+        _inserts_whole_rows(statement.tokens) for statement in statements
+    )
+    named = {pair for pair in columns if pair[0] in words or uses_any}
     names, zones = {name for name, _ in named}, {zone for _, zone in named or columns}
     if len(zones) > 1:
         if names and not all(_states_its_zones(statement, names) for statement in statements):
@@ -85,15 +85,7 @@ def choose_zone(statements: Sequence[Statement], tables: Iterable[Mapping[str, s
                 "UNSUPPORTED_SQL",
             )
         return UTC
-    [zone] = zones
-    has_summer_time = not zone.startswith((UTC, "GMT", "Etc/"))
-    if has_summer_time and names and any(_subtracts(s.tokens, names) for s in statements):
-        raise ToolError(
-            f"In {zone}, subtracting one time from another would miss a change of the clocks. "
-            "Write date_diff('second', earlier, later), or follow both with AT TIME ZONE 'UTC'.",
-            "UNSUPPORTED_SQL",
-        )
-    return zone
+    return zones.pop()
 
 
 def _inserts_whole_rows(tokens: Sequence[Token]) -> bool:
@@ -107,25 +99,5 @@ def _states_its_zones(statement: Statement, names: set[str]) -> bool:
     return not _inserts_whole_rows(statement.tokens) and all(
         before == "AS" or after == "AT"
         for before, token, after in zip(words, statement.tokens, words[2:], strict=False)
-        if token.name.lower() in names or token.word == "COLUMNS"
+        if token.name.lower() in names or token.word in ("COLUMNS", "#")
     )
-
-
-def _subtracts(tokens: Sequence[Token], columns: set[str]) -> bool:
-    """Whether a minus stands before one of `columns`, or before an alias of one."""
-    times = {*columns, "now", "current_timestamp", "timestamptz"}
-    words = [*(token.word for token in tokens), ""]
-
-    def is_time(at: int) -> bool:
-        while at < len(tokens) and (_AROUND_A_TIME.fullmatch(words[at]) or words[at + 1] == "."):
-            at += 1
-        is_named = at < len(tokens) and tokens[at].name.lower() in times
-        return is_named and words[at + 1] not in (":", "AT")
-
-    starts: dict[int, int] = {}  # of the expression in a list, at each depth
-    for at, token in enumerate(tokens[:-1]):
-        if token.word in ("SELECT", ","):
-            starts[token.depth] = at + 1
-        elif token.word == "AS" and token.depth in starts and is_time(starts.pop(token.depth)):
-            times.add(tokens[at + 1].name.lower())
-    return any(is_time(at + 1) for at, word in enumerate(words) if word == "-")

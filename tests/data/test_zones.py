@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from dateutil import tz
 
+from jupyter_mcp.data.rows import Bounds
 from support.data import Notebook, refused
 
 CONVERSIONS = {
@@ -89,7 +90,7 @@ def test_columns_of_two_zones_are_used_one_at_a_time_or_with_their_zones():
     assert len(book.rows("FROM t")) == book.data.variables.describe("t")["rows"] == 3
     a, b = "a AT TIME ZONE 'Asia/Tokyo'", "b AT TIME ZONE 'America/Lima'"
     assert book.rows(f"SELECT bool_and({a} = {b}) AS a FROM t") == [[True]]
-    for values in ("a::DATE, b::DATE", f"{a}, b::DATE", "COLUMNS('a|b')::DATE"):
+    for values in ("a::DATE, b::DATE", f"{a}, b::DATE", "COLUMNS('a|b')::DATE", "#3::DATE"):
         with refused("UNSUPPORTED_SQL", "a is in Asia/Tokyo, b is in America/Lima"):
             book.rows(f"SELECT {values} FROM t")
     with refused("UNSUPPORTED_SQL", "AT TIME ZONE"):
@@ -105,12 +106,58 @@ def test_columns_of_two_zones_are_used_one_at_a_time_or_with_their_zones():
         "SELECT a - lag(a) OVER (ORDER BY a) FROM t",
         "SELECT a - (SELECT min(a) FROM t) FROM t",
         "SELECT z - y FROM (SELECT min(a) AS y, max(a) AS z FROM t)",
+        "WITH c AS (SELECT min(a) y, max(a) z FROM t) SELECT z - y FROM c",
+        "SELECT max(x) - min(x) FROM t AS u(x)",
+        "SELECT date_trunc('day', a) - date_trunc('month', #1) FROM t",
+        "SELECT list_transform([a], lambda x: a - x) FROM t",
+        "SELECT age(max(a), min(a)) FROM t",
+        "PIVOT t ON n USING max(a - a)",
     ],
 )
 def test_a_difference_that_could_miss_a_change_of_the_clocks_is_refused(sql):
     with refused("UNSUPPORTED_SQL", "date_diff"):
         Notebook(t=times("Europe/Paris")).rows(sql)
     assert Notebook(t=times("UTC")).rows(sql)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "UPDATE t SET n = epoch(a - (SELECT min(x) FROM u AS v(x))) WHERE n = 3",
+        "CREATE TABLE v AS SELECT a x FROM u; DELETE FROM v WHERE x - x > INTERVAL 1 DAY",
+        "CREATE TABLE v AS SELECT t.a - x FROM t, u AS v(x)",
+        "ALTER TABLE t ALTER n TYPE INTERVAL USING a - date_trunc('month', a)",
+        "DELETE FROM t WHERE n = 1; SELECT max(x) - min(x) FROM u AS v(x)",
+    ],
+)
+def test_such_a_difference_is_refused_in_a_plan_too(sql):
+    with refused("UNSUPPORTED_SQL", "date_diff"):
+        Notebook(t=times("Europe/Paris"), u=times("Europe/Paris")).preview(sql)
+
+
+def test_a_time_is_moved_by_a_stored_duration_as_in_the_notebook_or_not_at_all():
+    frame = times("Europe/Paris").assign(span=pd.Timedelta(hours=47))
+    book = Notebook(t=frame)
+    for moved in ("a + span", "span / 2 + a", "a - span"):
+        with refused("UNSUPPORTED_SQL", "to_microseconds"):
+            book.rows(f"SELECT {moved} FROM t")
+    found = book.rows("SELECT a + to_microseconds(epoch_us(span)) FROM t")
+    assert found == [[time.isoformat()] for time in frame.a + frame.span]
+    assert book.rows("SELECT DISTINCT minute(a + INTERVAL (n) DAY) - minute(a) FROM t") == [[0]]
+
+
+@pytest.mark.parametrize("kind", CONVERSIONS)
+def test_arithmetic_on_other_values_is_left_alone(kind):
+    book = Notebook(t=CONVERSIONS[kind](times("Europe/Paris").assign(gap=None, label="x")))
+    assert book.rows("SELECT 7 - a FROM (SELECT max(n) AS a FROM (FROM t))") == [[4]]
+    assert book.rows("PIVOT (SELECT n, label FROM t) ON label USING sum(n - 1)") == [[3]]
+    book.change("CREATE TABLE u AS SELECT a, n - 1 AS n FROM t; UPDATE u SET n = n - hour(a)")
+    assert book.rows("SELECT sum(n) FROM u") == [[3 - 46]]
+
+
+def test_an_answer_names_the_zone_of_its_times():
+    answer = Notebook(t=times("Asia/Tokyo")).data.variables.select("FROM t", Bounds(1)).to_json()
+    assert [column.get("timezone") for column in answer["columns"]] == ["Asia/Tokyo", None]
 
 
 def test_other_differences_are_exact():

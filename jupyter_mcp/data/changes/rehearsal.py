@@ -10,6 +10,7 @@ from jupyter_mcp.data.changes.drafts import NARROW_IT, Draft, Original
 from jupyter_mcp.data.changes.outcome import scratch
 from jupyter_mcp.data.changes.statements import Write, as_write, unsupported
 from jupyter_mcp.data.changes.store import Store, V
+from jupyter_mcp.data.durations import check_durations
 from jupyter_mcp.data.engine import Session
 from jupyter_mcp.data.limits import MIB
 from jupyter_mcp.data.names import find, no_such_table, quote
@@ -75,7 +76,8 @@ class Rehearsal(Generic[V]):
                 if write:
                     self._write(write)
                 else:
-                    self.results.append(read(self.cursor, statement, _SELECTED).to_json())
+                    self._check_durations(statement)
+                    self.results.append(read(self.session, statement, _SELECTED).to_json())
                 return
             except duckdb.InvalidInputException as error:
                 raise exactness.refusal(error) or error from None
@@ -86,6 +88,10 @@ class Rehearsal(Generic[V]):
                 if name is None or name in self.before:
                     raise no_such_table(wanted, self._names()) from None
                 self._attach(name)
+
+    def _check_durations(self, statement: Statement) -> None:
+        views = [n for n, table in self.before.items() if table and n not in self.originals]
+        check_durations(self.session, statement, views, self.drafts)
 
     def _names(self) -> list[str]:
         return [*(name for name in self.tables if name not in self.originals), *self.drafts]
@@ -103,6 +109,7 @@ class Rehearsal(Generic[V]):
         optional = write.statement.tokens[write.place - 1].word == "EXISTS"
         if write.verb == "CREATE":
             if name is None or not optional:
+                self._check_durations(write.statement)
                 self.create(write.table, lambda: self.cursor.execute(sql))
             return
         if name is None:
@@ -110,6 +117,7 @@ class Rehearsal(Generic[V]):
                 return
             raise no_such_table(write.table, self._names())
         draft = self.drafts.get(name) or self._copy(name, write)
+        self._check_durations(write.statement)
         if write.verb == "DROP":
             self._dropped_rows += draft.count() + draft.deleted if draft.original else 0
             self.cursor.execute(sql)
