@@ -211,7 +211,7 @@ class DataTools:
             skip_rows: How many lines stand above CSV's header.
             header: Whether CSV's first line names the columns.
             pad_rows: Fill short CSV rows with nulls.
-            totals: What to do with CSV rows that are labelled as totals.
+            totals: What to do with CSV rows that are totals.
             decimal: The decimal mark. The other sign then marks thousands.
             date_format: As for strptime, such as %d/%m/%Y. ISO dates need none.
             nulls: Words that mean no value, such as N/A.

@@ -151,6 +151,16 @@ def test_rows_of_totals_are_kept_or_left_out_as_the_caller_says():
     assert "'East Total' on line 3, 'Subtotal:' on line 5" in report["notes"][0]
 
 
+@pytest.mark.parametrize("point", ".,")
+def test_a_last_row_of_bare_sums_is_a_total_and_any_other_is_data(point):
+    content = "item;price;n\nnut;0.10;1\nbolt;0.20;2\n".replace(".", point)
+    with refused("BAD_IMPORT", "on line 4", 'totals="drop"'):
+        loaded(content + f";0{point}30;3", decimal=point)
+    assert len(loaded(content + ";;3", decimal=point, totals="drop")[0].rows) == 2
+    for row in (f"pin;0{point}30;3", f";0{point}30;4", ";;2"):
+        assert len(loaded(content + row, decimal=point)[0].rows) == 3
+
+
 def test_a_retried_import_changes_nothing_more():
     book = Notebook()
     receipt = book.load(CLEAN)

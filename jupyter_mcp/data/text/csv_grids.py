@@ -8,7 +8,8 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from decimal import Decimal, InvalidOperation
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from jupyter_mcp.data.limits import Limits
@@ -125,6 +126,8 @@ def _settle_totals(lines: list[_Line], reading: Reading) -> tuple[list[_Line], l
         if _LABELS_A_TOTAL.fullmatch(_label(line))
         or (line is lines[-1] and _STARTS_AS_A_TOTAL.match(_label(line)))
     }
+    if len(lines) > 3 and _is_a_bare_total(lines[-1], lines[1:-1]):
+        totals[lines[-1].number] = _label(lines[-1])[:40]
     if not totals or reading.totals == "keep":
         return lines, []
     listed = ", ".join(f"{label!r} on line {number}" for number, label in islice(totals.items(), 9))
@@ -135,6 +138,27 @@ def _settle_totals(lines: list[_Line], reading: Reading) -> tuple[list[_Line], l
             'to leave such rows out, or totals="keep" if they are data.'
         )
     return [line for line in lines if line.number not in totals], [f"Left out {found}."]
+
+
+def _is_a_bare_total(last: _Line, above: Sequence[_Line]) -> bool:
+    """Whether a row has no label, and nothing but the sums of those above, as AutoSum leaves it."""
+    columns = zip_longest(last.cells, *(line.cells for line in above), fillvalue="")
+    sums = [(total, [*filter(str.strip, terms)]) for total, *terms in columns if total.strip()]
+    return len(sums) < min(map(_filled, above)) and all(
+        len(terms) > 1 and any(_adds_up(total, terms, point) for point in ".,")
+        for total, terms in sums
+    )
+
+
+def _adds_up(total: str, terms: Sequence[str], point: str) -> bool:
+    try:
+        whole, *parts = (
+            Decimal(re.sub(f"[^-0-9{point}]", "", cell).replace(point, "."))
+            for cell in (total, *terms)
+        )
+    except InvalidOperation:
+        return False
+    return whole == sum(parts) and whole not in parts
 
 
 def _check_header(lines: Sequence[_Line], reading: Reading) -> None:
