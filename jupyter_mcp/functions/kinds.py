@@ -8,7 +8,7 @@ from functools import lru_cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from pydantic_core import SchemaValidator, ValidationError, core_schema
+from pydantic_core import ErrorDetails, SchemaValidator, ValidationError, core_schema
 
 from jupyter_mcp.functions.coercion import MismatchError, coerce
 from jupyter_mcp.functions.schemas import Schema, portable
@@ -47,11 +47,15 @@ class Kind:
             return self.validate(value, strict=False)
         except ValidationError as error:
             problems = error.errors(include_url=False, include_input=False)
-            raise MismatchError(
-                *((problem["loc"], problem["msg"].removeprefix("Input ")) for problem in problems)
-            ) from None
+            raise MismatchError(*((each["loc"], _advice(each)) for each in problems)) from None
         except RecursionError:
             raise MismatchError(((), "is nested too deeply")) from None
+
+
+def _advice(problem: ErrorDetails) -> str:
+    advice = problem["msg"].removeprefix("Input ")
+    is_a_date = problem["type"].startswith("date") and problem["type"].endswith("_parsing")
+    return f"{advice} (write it in ISO 8601, such as 2024-01-31)" if is_a_date else advice
 
 
 def _plain(name: str | None, core: core_schema.CoreSchema, *ready: type) -> Kind:

@@ -173,6 +173,7 @@ def test_a_frame_is_made_from_all_its_records(frame):
         (str, 1234, "x: should be a valid string"),
         (Literal["a", "b"], "c", "x: should be 'a' or 'b'"),
         (dt.datetime, "2024", "x: should be in ISO 8601"),
+        (dt.date, "07/04/2024", "in ISO 8601, such as 2024-01-31"),
         (dt.date, 0, "x: should be in ISO 8601"),
         (Point, {"x": 1, "titel": "t"}, "x.titel: is not a field; the fields are x, title"),
         (Tree, {"value": 1, "children": [{"value": 1, "kids": []}]}, "x.children.0.kids: is not"),
