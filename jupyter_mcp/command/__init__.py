@@ -6,6 +6,7 @@ is run gets imported, since a host waits for `stdio` at each of its starts.
 
 import argparse
 import io
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -43,6 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
     try:
         status: int = module.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as into `head`; Python would flush once more when it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except UsageError as error:
         print(f"jupyter mcp: {error}", file=sys.stderr)
         return 1

@@ -1,5 +1,8 @@
+import os
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 
@@ -34,3 +37,12 @@ def test_the_examples_in_the_docs_work(home, kernel):
 def test_a_path_that_the_locale_cannot_spell_is_still_shown(home):
     done = jupyter_mcp(home, "install", "cursor", PYTHONIOENCODING="ascii")
     assert r"home of Zo\xeb" in done.stdout
+
+
+def test_a_reader_that_has_left_gets_no_traceback(home):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "jupyter_mcp", "install", "cursor", "--print"]
+    with os.fdopen(writer) as pipe:
+        done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
+    assert (done.returncode, done.stderr) == (1, b"")
