@@ -138,8 +138,9 @@ class Result:
             offset = cut.next_offset
             page = self.page(id=first.id, offset=offset)
         raise ClientError(
-            "The notebook left out part of this result for good: a cell was too long, or there "
-            "were too many columns or rows. Make a narrower call, or raise its --max-result."
+            "The notebook left out part of this result for good: a cell was too long, there were "
+            "too many columns or rows, or a long frame was inside another value. Make a narrower "
+            "call, or raise its --max-result."
         )
 
     def _outputs(self) -> Iterator[display.Bundle]:
