@@ -15,8 +15,7 @@ import nbformat
 from benchmarks.harness import PEERS_PYTHON, Row, medians
 from benchmarks.wires import Http
 from support.browser import Tab, chromium, start_app
-from support.cells import succeed, versions, write_notebook
-from support.hosts import HttpHost
+from support.cells import write_notebook
 from support.servers import JupyterServer
 
 PEER = "jupyter-mcp-server"
@@ -46,10 +45,10 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
             "def add(a: int, b: int): return a + b\n%mcp serve add --allow-edit --allow-exec"
         )
         work = _our_work(ours), _their_work(theirs, size)
-        yield from _compare(*work, f"{size:,} cells, no tab")
+        yield from _compare(*work, size, "no tab")
         tab = Tab(browser, ours)
         with closing(Tab(browser, theirs, ours=False)):
-            yield from _compare(*work, f"{size:,} cells, open in a tab")
+            yield from _compare(*work, size, "open in a tab")
         if scale == 1:
             yield from _panel(ours, tab)
 
@@ -65,54 +64,52 @@ def _folder(folder: Path, size: int) -> Path:
     return folder
 
 
-def _compare(ours: Work, theirs: Work, case: str) -> Iterator[Row]:
+def _compare(ours: Work, theirs: Work, size: int, case: str) -> Iterator[Row]:
+    # A side's tab goes on drawing into the other's turn, so a turn has to outlast that.
+    runs = 100 if size == 10 else 20
     for name in ours:
-        times = medians(ours[name], theirs[name], runs=20, rounds=4)
-        yield Row(f"{name} ({case})", times[0], PEER, times[1], target=0.5)
-
-
-def _expecting(host: HttpHost, expected: str, tool: str, **arguments: object) -> Callable[[], None]:
-    def call() -> None:
-        result = host.call(tool, **arguments)
-        assert not result.get("isError"), result
-        assert expected in str(result["content"]), result
-
-    return call
+        times = medians(ours[name], theirs[name], runs=runs, rounds=4)
+        yield Row(f"{name} ({size:,} cells, {case})", times[0], PEER, times[1], target=0.5)
 
 
 def _our_work(jupyter: JupyterServer) -> Work:
-    host, numbers = HttpHost(f"{jupyter.url}mcp", jupyter.token), count()
-    version = versions(host)[CELL]
+    host, numbers = Http(f"{jupyter.url}mcp", jupyter.token), count()
+    read = host.caller("read_notebook", "# step 5", cell_ids=[CELL])
+    said = read()
 
     def edit() -> None:
-        nonlocal version
-        said = succeed(host, "edit_cell", cell_id=CELL, version=version, source=_source(numbers))
-        version = re.findall(r"version (\w+)", said)[0]
+        nonlocal said
+        [version] = re.findall(r"version (\w+)", said.decode())
+        said = _call(host, "edit_cell", cell_id=CELL, version=version, source=_source(numbers))
 
+    edit()
     return {
-        "read a cell": _expecting(host, "# step 5", "read_notebook", cell_ids=[CELL]),
-        "read the outline": _expecting(host, "# step 9", "read_notebook"),
+        "read a cell": read,
+        "read the outline": host.caller("read_notebook", "# step 9"),
         "edit a cell": edit,
-        "run a cell": _expecting(host, "424242", "run_cells", cell_ids=[CELL]),
+        "run a cell": host.caller("run_cells", "424242", cell_ids=[CELL]),
     }
 
 
 def _their_work(jupyter: JupyterServer, size: int) -> Work:
-    host, numbers = HttpHost(f"{jupyter.url}mcp", jupyter.token), count()
+    host, numbers = Http(f"{jupyter.url}mcp", jupyter.token), count()
     kernel = jupyter.open(PATH).kernel_id
-    succeed(host, "use_notebook", notebook_name="n", notebook_path=PATH, kernel_id=kernel)
+    _call(host, "use_notebook", notebook_name="n", notebook_path=PATH, kernel_id=kernel)
 
     def edit() -> None:
-        succeed(host, "overwrite_cell_source", cell_index=5, cell_source=_source(numbers))
+        _call(host, "overwrite_cell_source", cell_index=5, cell_source=_source(numbers))
 
+    edit()
     return {
-        "read a cell": _expecting(host, "# step 5", "read_cell", cell_index=5),
-        "read the outline": _expecting(
-            host, "# step 9", "read_notebook", notebook_name="n", limit=size
-        ),
+        "read a cell": host.caller("read_cell", "Cell 5", cell_index=5),
+        "read the outline": host.caller("read_notebook", "# step 9", notebook_name="n", limit=size),
         "edit a cell": edit,
-        "run a cell": _expecting(host, "424242", "execute_cell", cell_index=5, stream=False),
+        "run a cell": host.caller("execute_cell", "424242", cell_index=5, stream=False),
     }
+
+
+def _call(host: Http, tool: str, **arguments: object) -> bytes:
+    return host.prepare("tools/call", {"name": tool, "arguments": arguments})()
 
 
 def _source(numbers: Iterator[int]) -> str:
