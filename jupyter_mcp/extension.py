@@ -72,8 +72,8 @@ def _release_vacated_paths(serverapp: ServerApp) -> None:
         if field := {"rename": "source_path", "delete": "path"}.get(data["action"]):
             Tokens().release(real_path(serverapp, data[field]))
 
-    events = serverapp.contents_manager.event_schema_id
-    serverapp.event_logger.add_listener(schema_id=events, listener=release)
+    contents = serverapp.contents_manager
+    contents.event_logger.add_listener(schema_id=contents.event_schema_id, listener=release)
 
 
 def _load_jupyter_server_extension(serverapp: ServerApp) -> None:

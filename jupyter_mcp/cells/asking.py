@@ -19,7 +19,7 @@ def jupyter_peer(server: Server) -> Peer | None:
 
 def ask(peer: Peer, method: str, params: Message, ctx: Context) -> Any:
     """Wait for the answer, or until the call of `ctx` is cancelled, which withdraws the request."""
-    answer = asyncio.run_coroutine_threadsafe(relay(peer, method, params), peer.loop)
+    answer = asyncio.run_coroutine_threadsafe(peer.ask(method, params), peer.loop)
     if isinstance(call := ctx.exchange, Call):
         call.on_stop = answer.cancel
     if ctx.cancelled:
@@ -32,14 +32,3 @@ def ask(peer: Peer, method: str, params: Message, ctx: Context) -> Any:
         raise ToolError(refusal.message, (refusal.data or {}).get("code", "TOOL_ERROR")) from None
     except LinkClosed:
         raise ToolError("Jupyter Server stopped before it answered.") from None
-
-
-async def relay(peer: Peer, method: str, params: Message) -> Any:
-    """Make a request, and tell the other end if nobody waits for its answer any more."""
-    number, answer = peer.request(method, params)
-    try:
-        return await answer
-    except asyncio.CancelledError:
-        peer.forget(number)
-        peer.notify("notifications/cancelled", {"requestId": number})
-        raise

@@ -5,7 +5,6 @@ second at most. So a call costs nothing more with the panel open, and no tab can
 """
 
 import asyncio
-import json
 from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -82,13 +81,7 @@ class Panel:
     def call(self, _: Link, params: Message) -> dict[str, str]:
         if not (record := self._server.log.find(params["ref"])):
             raise Refusal(INVALID_PARAMS, "The log no longer holds this call.")
-        details = {
-            "Arguments": json.dumps(record.arguments, ensure_ascii=False),
-            "Error" if record.failed else "Result": record.result,
-            "Printed": record.output,
-            "Traceback": record.traceback,
-        }
-        return {title: text for title, text in details.items() if text}
+        return {heading.capitalize(): text for heading, text in record.details.items()}
 
     def switch(self, _: Link, params: Message) -> None:
         self._server.switch(params["kind"], params["name"], params["on"])

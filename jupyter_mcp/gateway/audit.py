@@ -6,6 +6,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -94,8 +95,5 @@ class Audit:
             observer(data)
         # Validating an event takes longer than a small call, so the reply goes first.
         for logger in self._loggers:
-            asyncio.get_running_loop().call_soon(_publish, logger, data)
-
-
-def _publish(logger: EventLogger, data: dict[str, Any]) -> None:
-    logger.emit(schema_id=SCHEMA_ID, data=data)
+            publish = partial(logger.emit, schema_id=SCHEMA_ID, data=data)
+            asyncio.get_running_loop().call_soon(publish)

@@ -29,9 +29,9 @@ def _send_outputs_at_once(settings: dict[str, Any]) -> None:
     """
     configured: Any = settings["kernel_websocket_connection_class"]
 
-    class Connection(configured):  # type: ignore[misc]
+    class UndelayedConnection(configured):  # type: ignore[misc]
         def connect(self) -> Any:
             self.websocket_handler.set_nodelay(True)
             return super().connect()
 
-    settings["kernel_websocket_connection_class"] = Connection
+    settings["kernel_websocket_connection_class"] = UndelayedConnection

@@ -13,7 +13,6 @@ from jupyter_server.utils import url_path_join
 from tornado.web import HTTPError
 
 from jupyter_mcp.access.caller import OWNER
-from jupyter_mcp.cells.asking import relay
 from jupyter_mcp.cells.document import Cell, edited, select
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.gateway.core import Gateway
@@ -75,7 +74,7 @@ class Notebooks:
         try:
             path = await self._path(link)
             if tab := self._tab(link, path):
-                return await relay(tab, method, params)
+                return await tab.ask(method, params)
             if link not in self._files or self._files[link].path != path:
                 self._files[link] = NotebookFile(self.serverapp.contents_manager, path)
             return await from_file(link, self._files[link], params)
@@ -161,6 +160,6 @@ class Notebooks:
             return None
         try:
             async with asyncio.timeout(_APPROVAL_SECONDS):
-                return await relay(tab, "tab/approve", params) is True
+                return await tab.ask("tab/approve", params) is True
         except (TimeoutError, LinkClosed, Refusal):
             return False

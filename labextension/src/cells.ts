@@ -49,7 +49,7 @@ function results(model: ICellModel, whole: boolean): object {
 }
 
 /** Check and change in one step, so that no keystroke falls between the two. */
-export function editCell(panel: NotebookPanel, edit: Edit): void {
+export function editCell(panel: NotebookPanel, edit: Edit, done: () => void): void {
   if (panel.context.contentsModel?.writable === false) {
     throw new Refusal('FORBIDDEN', 'This notebook is read-only.');
   }
@@ -60,7 +60,7 @@ export function editCell(panel: NotebookPanel, edit: Edit): void {
     const metadata = cell_type === 'code' ? { trusted: true } : {};
     step(notebook, () => notebook.insertCell(index, { id, cell_type, source, metadata }));
   } else {
-    changeCell(panel, checked(panel, edit), edit);
+    changeCell(panel, checked(panel, edit), edit, done);
   }
   if (edit.action !== 'delete') {
     flash(find(panel, edit.id));
@@ -86,7 +86,7 @@ function checked(panel: NotebookPanel, { id, action, expected }: CellChange): Ce
   return cell;
 }
 
-function changeCell(panel: NotebookPanel, cell: Cell, change: CellChange): void {
+function changeCell(panel: NotebookPanel, cell: Cell, change: CellChange, done: () => void): void {
   const notebook = sharedNotebook(panel);
   const shared = cell.model.sharedModel as YCellType;
   const index = panel.content.widgets.indexOf(cell);
@@ -95,13 +95,16 @@ function changeCell(panel: NotebookPanel, cell: Cell, change: CellChange): void 
   if (change.action === 'clear') {
     step(shared, () => Object.assign(shared, { outputs: [], execution_count: null }));
   } else if (sameType && canRewrite(shared)) {
-    step(shared, () => rewrite(shared, change.source));
+    step(shared, () => {
+      rewrite(shared, change.source);
+      done(); // the model has it, and the host need not wait while the editor draws it
+    });
   } else if (cell.editor?.hasFocus() && document.hasFocus()) {
     // The rest take the cell's editor away, and its way to the outputs that are still to come.
     throw new Refusal('BUSY', `The user is typing in cell ${change.id}. Try again later.`);
   } else if (change.action === 'delete') {
     const only = notebook.cells.length === 1;
-    keepPast(notebook, shared);
+    keepPast(panel.context.model, cell.model);
     step(notebook, () => {
       notebook.deleteCell(index);
       if (only) {
@@ -184,7 +187,7 @@ function remake(panel: NotebookPanel, cell: Cell, change: () => void): void {
   const { id } = cell.model;
   const active = panel.content.activeCell === cell;
   const focused = cell.node.contains(document.activeElement);
-  keepPast(sharedNotebook(panel), cell.model.sharedModel as YCellType);
+  keepPast(panel.context.model, cell.model);
   step(sharedNotebook(panel), change);
   if (active) {
     panel.content.activeCellIndex = panel.content.widgets.indexOf(find(panel, id));
@@ -212,9 +215,10 @@ function find(panel: NotebookPanel, id: string): Cell {
   return cell;
 }
 
-/** Draw the eye to a change, once they pause: an animation would slow the edits that follow. */
+/** Draw the eye to a change. An animation would keep the tab drawing, and slow the next edit. */
 function flash(cell: Cell): void {
+  const fade = () => cell.node.classList.remove('jp-mcp-changed');
+  cell.node.classList.add('jp-mcp-changed');
   window.clearTimeout(flashes.get(cell));
-  const animate = () => cell.node.animate({ opacity: [0.2, 1] }, 500);
-  flashes.set(cell, window.setTimeout(animate, 100));
+  flashes.set(cell, window.setTimeout(fade, 1000));
 }

@@ -21,7 +21,11 @@ interface Message {
   error?: { code: number; message: string; data?: unknown };
 }
 
-export type Handlers = Record<string, (params: never, cancelled: AbortSignal) => unknown>;
+/** What a handler gives is the answer, unless it has called `done` to answer null sooner. */
+export type Handlers = Record<
+  string,
+  (params: never, cancelled: AbortSignal, done: () => void) => unknown
+>;
 
 const LONGEST_MESSAGE = 20_000_000; // characters; the server closes the socket on far more
 const LONGEST_PAUSE = 10_000;
@@ -87,6 +91,7 @@ export class Channel {
     this.asked.forEach(answer => answer.reject(new Error('Jupyter Server closed the connection.')));
     this.asked.clear();
     this.answering.forEach(work => work.abort());
+    this.answering.clear();
     this.toggled(false);
   }
 
@@ -118,24 +123,28 @@ export class Channel {
     }
   }
 
-  private async answer(method: string, params: unknown, id = 0): Promise<void> {
+  private async answer(method: string, params: unknown, id?: number): Promise<void> {
     const work = new AbortController();
-    // After a drop the numbers start again, so a late answer could be taken for another's.
-    const reply = (body: Message) => id && !work.signal.aborted && this.send({ id, ...body });
-    this.answering.set(id, work);
+    const reply = (body: Message) => {
+      // After a drop the numbers start again, so a late answer could be taken for another's.
+      if (id && this.answering.get(id) === work) {
+        this.send({ id, ...body });
+        this.answering.delete(id);
+      }
+    };
+    if (id) {
+      this.answering.set(id, work);
+    }
     try {
       const handler = this.handlers[method];
       if (!handler) {
         throw new Error(`This tab does not know ${method}. Reload it.`);
       }
-      reply({ result: (await handler(params as never, work.signal)) ?? null });
+      const result = await handler(params as never, work.signal, () => reply({ result: null }));
+      reply({ result: result ?? null });
     } catch (error) {
       const data = { code: error instanceof Refusal ? error.code : 'TOOL_ERROR' };
       reply({ error: { code: -32000, message: (error as Error).message, data } });
-    } finally {
-      if (this.answering.get(id) === work) {
-        this.answering.delete(id);
-      }
     }
   }
 }

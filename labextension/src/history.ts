@@ -6,8 +6,10 @@
  */
 
 import type { YCellType, YCodeCell, YNotebook } from '@jupyter/ydoc';
+import { CodeCellModel, ICellModel } from '@jupyterlab/cells';
+import { INotebookModel } from '@jupyterlab/notebook';
 
-const MOST_STEPS = 100; // each is drawn three times, while the tab waits
+const MOST_STEPS = 50; // each is drawn three times, while the tab waits
 
 type Results = Pick<YCodeCell, 'outputs' | 'execution_count'>;
 
@@ -17,8 +19,15 @@ interface Before {
   results?: Results;
 }
 
-/** For each cell as it was when it went, its steps from the latest back. */
-const pasts = new WeakMap<YNotebook, Map<string, Before[]>>();
+interface Past {
+  /** From the latest back. */
+  steps: Before[];
+  /** Whether it was marked as changed since its last run. */
+  dirty: boolean;
+}
+
+/** By the `key` that each cell had when it went. */
+const pasts = new WeakMap<INotebookModel, Map<string, Past>>();
 
 /** Make `change` one step of Undo, apart from whatever was typed just before or after it. */
 export function step(model: YNotebook | YCellType, change: () => void): void {
@@ -49,37 +58,40 @@ export function canRewrite({ source }: { source: string }): boolean {
   return !source.includes('\r\n');
 }
 
-/** Call this just before `cell` is taken out of `notebook`. */
-export function keepPast(notebook: YNotebook, cell: YCellType): void {
+/** Call this just before a cell is taken out of `notebook`. */
+export function keepPast(notebook: INotebookModel, model: ICellModel): void {
+  const cell = model.sharedModel as YCellType;
   const undoing = cell.undoManager;
-  if (!undoing?.canUndo() || undoing === notebook.undoManager || !canRewrite(cell)) {
+  // By a setting, the notebook keeps all the history, and then none is lost.
+  if (!undoing || undoing === cell.notebook?.undoManager || !canRewrite(cell)) {
     return;
   }
-  const past: Before[] = [];
-  while (past.length < MOST_STEPS) {
+  const dirty = model instanceof CodeCellModel && model.isDirty;
+  const steps: Before[] = [];
+  while (steps.length < MOST_STEPS) {
     const outputs = countOutputs(cell);
     if (!undoing.undo()) {
       break;
     }
     const results = outputs !== countOutputs(cell) && { results: resultsOf(cell) };
-    past.push({ source: cell.source, ...results });
+    steps.push({ source: cell.source, ...results });
   }
-  past.forEach(() => undoing.redo());
-  if (past.every(canRewrite)) {
-    pastsOf(notebook).set(key(cell), past);
+  steps.forEach(() => undoing.redo());
+  if (steps.every(canRewrite)) {
+    pastsOf(notebook).set(key(model), { steps, dirty });
   }
 }
 
-function pastsOf(notebook: YNotebook): Map<string, Before[]> {
-  const known = pasts.get(notebook) ?? new Map<string, Before[]>();
+function pastsOf(notebook: INotebookModel): Map<string, Past> {
+  const known = pasts.get(notebook) ?? new Map<string, Past>();
   if (!pasts.has(notebook)) {
     pasts.set(notebook, known);
-    notebook.changed.connect((_, { cellsChange = [] }) => {
-      for (const cell of cellsChange.flatMap(change => (change.insert ?? []) as YCellType[])) {
-        const past = known.get(key(cell));
+    notebook.cells.changed.connect((_, { newValues }) => {
+      for (const model of newValues) {
+        const past = known.get(key(model));
         if (past) {
           // Within the transaction that brought it, the steps would merge into one.
-          queueMicrotask(() => cell.isDisposed || replay(cell, past));
+          queueMicrotask(() => model.isDisposed || replay(model, past));
         }
       }
     });
@@ -87,9 +99,10 @@ function pastsOf(notebook: YNotebook): Map<string, Before[]> {
   return known;
 }
 
-function replay(cell: YCellType, past: Before[]): void {
+function replay(model: ICellModel, { steps, dirty }: Past): void {
+  const cell = model.sharedModel as YCellType;
   const states = [{ source: cell.source, results: resultsOf(cell) }];
-  for (const before of past) {
+  for (const before of steps) {
     states.unshift({ ...states[0]!, ...before });
   }
   states.forEach(({ source, results }, index) => {
@@ -103,10 +116,13 @@ function replay(cell: YCellType, past: Before[]): void {
       cell.clearUndoHistory(); // the jump from the present to the oldest is no step
     }
   });
+  if (model instanceof CodeCellModel) {
+    model.isDirty = dirty;
+  }
 }
 
-function key(cell: YCellType): string {
-  return `${cell.id} ${cell.cell_type} ${cell.source}`;
+function key({ id, type, sharedModel }: ICellModel): string {
+  return `${id} ${type} ${sharedModel.getSource()}`;
 }
 
 function countOutputs(cell: YCellType): number {

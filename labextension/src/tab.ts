@@ -110,7 +110,7 @@ export class Tab {
   private handlers(): Handlers {
     return {
       'cells/read': params => readCells(this.panel, params),
-      'cells/edit': params => editCell(this.panel, params),
+      'cells/edit': (params, _, done) => editCell(this.panel, params, done),
       'cells/run': (params, cancelled) => runCells(this.panel, params, cancelled),
       'tab/approve': approve,
       // After an interrupted `input()`, the tab would wait for the answer and run no more cells.

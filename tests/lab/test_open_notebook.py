@@ -116,6 +116,15 @@ def test_a_cell_keeps_its_own_undo_through_a_change_of_structure(
     assert dict(tab.sources) == CELLS
 
 
+def test_a_moved_cell_is_as_it_was_and_not_marked_as_changed_since_its_run(tab, host):
+    change(host, "edit_cell", "a", source="print('😀'); 5")
+    succeed(host, "run_cells", cell_ids=["a"])
+    look = "n => (model => [model.toJSON(), model.isDirty])(notebook.model.cells.get(n))"
+    before = tab.page.evaluate(look, 0)
+    change(host, "move_cell", "a")
+    assert tab.page.evaluate(look, 2) == before == [before[0], False]
+
+
 def test_inserts_in_quick_succession_are_undone_one_at_a_time(tab, host):
     succeed(host, "insert_cell", source="first", before="b")
     succeed(host, "insert_cell", source="second")

@@ -1,4 +1,4 @@
-"""Who may open the extension's websocket, and what a site's authorizer does to logins."""
+"""Our websocket and Jupyter's own, under a site's authorizer and connection class."""
 
 import json
 from contextlib import closing
@@ -12,8 +12,10 @@ from support.servers import JupyterServer
 from support.waiting import wait_for
 
 OWNER_TOKEN = "the-owners-mcp-token"
-AUTHORIZER = """
+CONFIG = """
+import pathlib, socket
 from jupyter_server.auth import Authorizer
+from jupyter_server.services.kernels.connection.channels import ZMQChannelsWebsocketConnection
 from tornado.web import HTTPError
 
 class ByCookie(Authorizer):
@@ -24,14 +26,22 @@ class ByCookie(Authorizer):
             raise HTTPError(403)
         return action == "read" or handler.get_cookie("role") != "reader"
 
+class Noting(ZMQChannelsWebsocketConnection):
+    def connect(self):
+        sock = self.websocket_handler.ws_connection.stream.socket
+        undelayed = sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+        pathlib.Path("undelayed.note" if undelayed else "delayed.note").touch()
+        return super().connect()
+
 c.ServerApp.authorizer_class = ByCookie
+c.ServerApp.kernel_websocket_connection_class = Noting
 """
 
 
 @pytest.fixture(scope="module")
 def jupyter(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
-    (home / "config.py").write_text(AUTHORIZER)
+    (home / "config.py").write_text(CONFIG)
     server = JupyterServer(
         home,
         f"--config={home / 'config.py'}",
@@ -40,6 +50,7 @@ def jupyter(tmp_path_factory):
         env={"JUPYTER_MCP_OWNER_TOKEN": OWNER_TOKEN},
     )
     kernel = server.api.post("api/kernels").json()
+    server.channels = f"api/kernels/{kernel['id']}/channels"
     server.route = f"jupyter-mcp/tab/{kernel['id']}?path=analysis.ipynb"
     yield server
     server.close()
@@ -86,6 +97,12 @@ def test_a_cookie_works_only_from_jupyters_own_pages(jupyter):
     with pytest.raises(WebSocketBadStatusException) as refusal:
         open_socket(jupyter, jupyter.route, "", cookie=cookie, origin="https://elsewhere.example")
     assert refusal.value.status_code == 403
+
+
+def test_a_kernels_messages_leave_at_once_through_the_sites_own_class(jupyter):
+    with closing(open_socket(jupyter, jupyter.channels)):
+        [note] = wait_for(lambda: list(jupyter.home.glob("*.note")))
+    assert note.stem == "undelayed"
 
 
 def test_a_tab_cannot_send_the_kernel_a_call_of_its_own_making(jupyter):
