@@ -13,6 +13,7 @@ from jupyter_mcp.results import encoding
 
 SAMPLE_ROWS = 5
 _SAMPLE_LENGTH = 200
+_LONGEST_ENUM = 1000  # characters; its values are in its name, and would crowd out the rows
 # Python's own types would lose nanoseconds, months, infinities and the short form of a float.
 _AS_TEXT = ("date", "time", "interval", "float", "bit", "bignum")
 
@@ -28,6 +29,8 @@ class Rows:
     def to_json(self) -> dict[str, Any]:
         columns = [{"name": n, "type": t} for n, t in zip(self.names, self.types, strict=True)]
         for column in columns:
+            if column["type"].startswith("ENUM(") and len(column["type"]) > _LONGEST_ENUM:
+                column["type"] = "ENUM"
             if self.zone and column["type"] in ZONED_TYPES:
                 column["timezone"] = self.zone
         return {"columns": columns, "rows": self.rows, "truncated": self.truncated}

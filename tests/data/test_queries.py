@@ -309,3 +309,13 @@ def test_sql_past_its_limits_is_refused():
     for sql in ("", " -- nothing", "SELECT '\0'", "SELECT '\ud800'", "SELEKT 1"):
         with refused("SQL_ERROR"):
             book.rows(sql)
+
+
+@pytest.mark.parametrize(("step", "kind"), [(1, "VARCHAR"), (-1, "ENUM")])
+def test_many_categories_keep_their_order_and_stay_out_of_the_answer(step, kind):
+    names = [f"customer {number:04}" for number in range(2000)][::step]
+    book = Notebook(t=pd.DataFrame({"c": pd.Categorical([*names, None], names), "n": 1}))
+    [column, _] = book.data.variables.describe("t")["columns"]
+    assert column == {"name": "c", "type": kind, "nulls": 1, "min": names[0], "max": names[-1]}
+    book.change("UPDATE t SET c = 'new' WHERE c IS NULL")
+    assert list(book.names["t"].c.cat.categories) == [*names, "new"]

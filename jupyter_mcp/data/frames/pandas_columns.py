@@ -14,6 +14,7 @@ from jupyter_mcp.data.frames.frame import cannot_hold, fresh_values
 _NULLABLE = {"integer": "Int64", "floating": "Float64", "boolean": "boolean"}
 _UNIFORM = ("bytes", "date", "decimal", "time", "timedelta", "empty")
 _DEEPEST = 16
+_MOST_CATEGORIES = 1000
 _NATIVE_IN_PANDAS = ("BOOLEAN", "FLOAT", "DOUBLE", "VARCHAR", "INTERVAL")
 
 
@@ -44,7 +45,7 @@ def readable(series: Any) -> Any:
     """`series` in a form that DuckDB reads rightly. What has no type in SQL becomes text."""
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        if infer_dtype(dtype.categories) == "string" and len(dtype.categories):
+        if _suit_an_enum(dtype.categories):
             return series
         levels = readable(as_series(dtype.categories))
         if _needs_mask(levels.dtype):
@@ -55,6 +56,13 @@ def readable(series: Any) -> Any:
     if isinstance(dtype, pd.ArrowDtype | pd.StringDtype) or dtype.kind in "iufbmM":
         return series
     return _readable_objects(series) if dtype == np.dtype(object) else as_text(series)
+
+
+def _suit_an_enum(categories: Any) -> bool:
+    """DuckDB builds an ENUM anew at each step of a query, so many are better read as text."""
+    if not len(categories) or infer_dtype(categories) != "string":
+        return False
+    return len(categories) <= _MOST_CATEGORIES or not categories.is_monotonic_increasing
 
 
 def _readable_objects(series: Any) -> Any:
