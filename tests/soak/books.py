@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 
-NEVER_RAN = {"BUSY", "FORBIDDEN", "INVALID_ARGUMENTS", "NOT_SERVING"}
+NEVER_RAN = {"BUSY", "FORBIDDEN", "INVALID_ARGUMENTS", "NOT_SERVING", "unknown"}
 RAN = {"ok", "TOOL_ERROR", "INTERNAL_ERROR"}
 _MISDEEDS = {
     "intruded": ("cells", "started in the middle of a cell"),

@@ -111,9 +111,9 @@ class Errand:
         """From the reply to `opening` to the outcome: "ok", "cancelled", or an error's code."""
         if reply is None:
             return "cancelled"
-        if self.plan.kind in NOT_TOOLS:
+        if self.plan.kind in NOT_TOOLS or "error" in reply:
             return self._read(reply)
-        result = self._follow(self._params, self._result(reply), self._rejoin)
+        result = self._follow(self._params, reply["result"], self._rejoin)
         if result.get("isError"):
             error = error_of(result)
             if error["code"] == "TOOL_ERROR":
@@ -140,20 +140,20 @@ class Errand:
         self._books.count(requests=method)
         return self.line.message(method, params | self._meta)
 
-    def _result(self, reply):
-        if "error" in reply:
-            raise Finding("outcomes", f"{self.nonce} was refused: {reply['error']}")
-        return reply["result"]
-
     def _request(self, method, params):
         if time.monotonic() > self._give_up:
             raise Finding("answers", f"{self.nonce} never ended")
-        return self._result(self.line.exchange(self._message(method, params)))
+        reply = self.line.exchange(self._message(method, params))
+        if "error" in reply:
+            raise Finding("outcomes", f"{self.nonce} was refused: {reply['error']}")
+        return reply["result"]
 
     def _read(self, reply):
         match reply:
             case {"error": {"data": {"code": code}}}:
                 return code
+            case {"error": {"code": -32602}}:
+                return "unknown"
             case {"result": {"contents": [block]} | {"messages": [{"content": block}]}}:
                 self._expect(block["text"], self._source)
                 return "ok"

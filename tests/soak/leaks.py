@@ -34,6 +34,7 @@ _BOUNDS = {
     "table HeldCalls.by_call": _HELD,
     "table HeldCalls._retries": _HELD,  # a host that cancels may miss its STILL_RUNNING
     "table HttpSession.transcripts": _MAX_UNCLAIMED,
+    "table Transcript._kept": _MAX_UNCLAIMED,
     "threads jupyter_mcp tool": 64,
     "threads uvloop": 32,  # the default executor of a loop
     "threads asyncio": 32,

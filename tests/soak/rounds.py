@@ -139,7 +139,11 @@ class Soak:
         allowed = {*plan.outcomes, "closed"}
         if self._world.hurried:
             allowed |= {"BUSY", "TIMEOUT"} if plan.kind in NOT_TOOLS else {"BUSY"}
-        return allowed | _AFTER_A_DEATH if user.name in self._world.down else allowed
+        if user.name in self._world.down:
+            allowed |= _AFTER_A_DEATH
+            if "FORBIDDEN" in allowed:  # what a guest may not use is not awaited for them
+                allowed.add("unknown")
+        return allowed
 
     def _line(self, seat):
         """The seat's line, and a way to ask whether its door has been killed since."""
