@@ -61,6 +61,10 @@ def column_words(cursor: Cursor, query: Statement, tables: Collection[str]) -> W
     rows = {(node["alias"] or node["table_name"]).lower() for node in read}
     if any(node["column_names"][-1].lower() in rows for node in nodes if "column_names" in node):
         return None
+    # So it does before a method, as in `t.to_json()`.
+    for name, dot, bracket in zip(query.tokens, query.tokens[1:], query.tokens[3:], strict=False):
+        if name.name.lower() in rows and (dot.word, bracket.word) == (".", "("):
+            return None
     return {token.name.lower() for token in query.tokens}
 
 

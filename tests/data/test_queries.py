@@ -319,3 +319,21 @@ def test_many_categories_keep_their_order_and_stay_out_of_the_answer(step, kind)
     assert column == {"name": "c", "type": kind, "nulls": 1, "min": names[0], "max": names[-1]}
     book.change("UPDATE t SET c = 'new' WHERE c IS NULL")
     assert list(book.names["t"].c.cat.categories) == [*names, "new"]
+
+
+def test_categories_are_never_ranked_by_the_alphabet_against_their_order():
+    sizes = ["small", "medium", "large"]
+    ordered = pd.Categorical(sizes, sizes, ordered=True)
+    book = Notebook(t=pd.DataFrame({"size": ordered, "word": pd.Categorical(sizes)}))
+    for test in ("size >= 'medium'", "'small' < t.SIZE", "size NOT BETWEEN 'small' AND 'medium'"):
+        with refused("UNSUPPORTED_SQL", "'small', 'medium', 'large'"):
+            book.rows(f"FROM t WHERE {test}")
+        with refused("UNSUPPORTED_SQL", "IN"):
+            book.preview(f"DELETE FROM t WHERE {test}")
+    found = book.rows("SELECT size FROM t WHERE size <> 'small' AND word < 's' ORDER BY size")
+    assert found == [["medium"], ["large"]]
+
+
+def test_a_method_of_a_row_sees_all_its_columns():
+    book = Notebook(t=pd.DataFrame({"a": [1], "b": [2]}))
+    assert book.rows("SELECT u.to_json() FROM t AS u") == [['{"a":1,"b":2}']]

@@ -5,6 +5,7 @@ from typing import Any, Generic
 
 import duckdb
 
+from jupyter_mcp.data.categories import check_categories
 from jupyter_mcp.data.changes import exactness
 from jupyter_mcp.data.changes.drafts import NARROW_IT, Draft, Original
 from jupyter_mcp.data.changes.outcome import scratch
@@ -44,12 +45,13 @@ class Rehearsal(Generic[V]):
         self.drafts: dict[str, Draft] = {}
         self.originals: dict[str, Original] = {}
         self.results: list[dict[str, Any]] = []
+        self._statements: Sequence[Statement] = ()
         self._dropped_rows = 0
         self._needs_all_rows = True
         session.use_scratch()
 
     def run(self, sql: str) -> None:
-        statements = parse(self.cursor, sql, self.limits)
+        statements = self._statements = parse(self.cursor, sql, self.limits)
         writes = [as_write(statement) for statement in statements]
         self.limits.check("max_writes", sum(write is not None for write in writes))
         if not any(writes):
@@ -101,6 +103,7 @@ class Rehearsal(Generic[V]):
         self.limits.check("max_recovery_mb", needed / MIB, f"A plan keeps a copy of {name}.")
         frozen = self.before[name] = self.store.freeze(self.tables[name])
         self.store.attach(self.session, name, frozen)
+        check_categories(self.cursor, name, self._statements)
         return frozen
 
     def _write(self, write: Write) -> None:
