@@ -26,6 +26,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     try:
+        " ".join(arguments.pairs).encode()
+    except UnicodeEncodeError:
+        raise UsageError("An argument is not text in this terminal's encoding.") from None
+    try:
         result = asyncio.run(_call(arguments.tool, arguments.pairs, arguments.notebook))
     except Refusal as refusal:
         raise UsageError(refusal.message) from None

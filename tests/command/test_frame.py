@@ -46,3 +46,8 @@ def test_a_reader_that_has_left_gets_no_traceback(home):
     with os.fdopen(writer) as pipe:
         done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, check=False)
     assert (done.returncode, done.stderr) == (1, b"")
+
+
+def test_an_argument_that_is_not_text_is_refused_and_not_altered(home, capsys):
+    assert main(["call", "greet", "name=Zo\udceb"]) == 1
+    assert "encoding" in capsys.readouterr().err
