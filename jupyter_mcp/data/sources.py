@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
-from jupyter_mcp.data.categories import check_categories
+from jupyter_mcp.data.categories import check_comparisons
 from jupyter_mcp.data.durations import check_durations
 from jupyter_mcp.data.engine import Engine, Session
 from jupyter_mcp.data.names import column_names, find, no_such_table, quote
@@ -115,7 +115,7 @@ class Source(Database, Generic[V]):
             while True:
                 for name in waiting:
                     self.attach(session, name, tables[name], words)
-                    check_categories(session.cursor, name, [query])
+                    check_comparisons(session.cursor.sql(f"FROM {quote(name)}"), [query])
                 session.use_zone(choose_zone([query], (self.zones(tables[n]) for n in names)))
                 check_durations(session, query, names)
                 try:

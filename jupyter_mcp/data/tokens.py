@@ -11,6 +11,7 @@ from duckdb import DuckDBPyConnection as Cursor
 from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.errors import ToolError
 
+_IDENTIFIER = duckdb.token_type.identifier
 _TOKEN = re.compile(
     rb""""(?:[^"]+|"")*+"|'(?:[^']+|'')*+'|[\w\x80-\xff][\w$\x80-\xff]*|:=|.""", re.S
 )
@@ -23,12 +24,14 @@ class Token(NamedTuple):
         word: A keyword or sign, in capitals. Quotes stay, so a quoted name is never a keyword.
         name: What it names, were it a name.
         depth: How many brackets are open around it.
+        is_identifier: Whether it is a name, and no keyword.
     """
 
     start: int
     word: str
     name: str
     depth: int
+    is_identifier: bool
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,6 @@ def _statement(kind: str, sql: str) -> Statement:
         if text[0] in "\"'":
             name = text[1:-1].replace(text[0] * 2, text[0])
         depth -= text in (")", "]", "}")
-        tokens.append(Token(start, text.upper(), name, depth))
+        tokens.append(Token(start, text.upper(), name, depth, sort == _IDENTIFIER))
         depth += text in ("(", "[", "{")
     return Statement(kind, source.decode(), tokens)

@@ -71,7 +71,7 @@ def choose_zone(statements: Sequence[Statement], tables: Iterable[Mapping[str, s
         return UTC
     words = {token.name.lower() for statement in statements for token in statement.tokens}
     uses_any = not words.isdisjoint(("columns", "#")) or any(
-        _inserts_whole_rows(statement.tokens) for statement in statements
+        _inserts_whole_rows(s.tokens) or _renames_by_place(s.tokens) for s in statements
     )
     named = {pair for pair in columns if pair[0] in words or uses_any}
     names, zones = {name for name, _ in named}, {zone for _, zone in named or columns}
@@ -92,10 +92,24 @@ def _inserts_whole_rows(tokens: Sequence[Token]) -> bool:
     return [token.word for token in tokens[:4:3]] == ["INSERT", "VALUES"]
 
 
+def _renames_by_place(tokens: Sequence[Token]) -> bool:
+    """Whether a table, a subquery or a CTE has a list of new names, as in `FROM t AS u(x, y)`."""
+    words = ["", "", *(token.word for token in tokens), "", ""]
+    for at, token in enumerate(tokens, 2):
+        follows_table = words[at - 2] in ("FROM", "JOIN", ",", ".") and words[at - 1] not in "(+-"
+        is_alias = token.is_identifier and (words[at - 1] in (")", "AS") or follows_table)
+        heads_cte = words[at : at + 2] == [")", "AS"] and words[at + 2] in ("(", "MATERIALIZED")
+        if heads_cte or (is_alias and words[at + 1] == "("):
+            return True
+    return False
+
+
 def _states_its_zones(statement: Statement, names: set[str]) -> bool:
     words = ["", *(token.word for token in statement.tokens), ""]
     if not statement.is_query and "AT" in words:
         return True  # a column that is written to has to stand alone
+    if _renames_by_place(statement.tokens) and "AT" not in words:
+        return False
     return not _inserts_whole_rows(statement.tokens) and all(
         before == "AS" or after == "AT"
         for before, token, after in zip(words, statement.tokens, words[2:], strict=False)

@@ -93,6 +93,10 @@ def test_columns_of_two_zones_are_used_one_at_a_time_or_with_their_zones():
     for values in ("a::DATE, b::DATE", f"{a}, b::DATE", "COLUMNS('a|b')::DATE", "#3::DATE"):
         with refused("UNSUPPORTED_SQL", "a is in Asia/Tokyo, b is in America/Lima"):
             book.rows(f"SELECT {values} FROM t")
+    for renaming in ("FROM t u(x)", "FROM (FROM t) AS u(x)", "WITH u(x) AS (FROM t) FROM u"):
+        with refused("UNSUPPORTED_SQL", "AT TIME ZONE"):
+            book.rows(f"{renaming} SELECT x::DATE")
+        assert book.rows(f"{renaming} SELECT count(x AT TIME ZONE 'Asia/Tokyo')") == [[3]]
     with refused("UNSUPPORTED_SQL", "AT TIME ZONE"):
         book.preview("INSERT INTO t VALUES ('2024-01-01', 4, '2024-01-01')")
     book.change(f"INSERT INTO t (a, b) VALUES (NULL, TIMESTAMP '2024-01-01' {b[2:]})")

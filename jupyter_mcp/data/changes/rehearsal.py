@@ -5,7 +5,7 @@ from typing import Any, Generic
 
 import duckdb
 
-from jupyter_mcp.data.categories import check_categories
+from jupyter_mcp.data.categories import check_comparisons, check_copy
 from jupyter_mcp.data.changes import exactness
 from jupyter_mcp.data.changes.drafts import NARROW_IT, Draft, Original
 from jupyter_mcp.data.changes.outcome import scratch
@@ -103,7 +103,7 @@ class Rehearsal(Generic[V]):
         self.limits.check("max_recovery_mb", needed / MIB, f"A plan keeps a copy of {name}.")
         frozen = self.before[name] = self.store.freeze(self.tables[name])
         self.store.attach(self.session, name, frozen)
-        check_categories(self.cursor, name, self._statements)
+        check_comparisons(self.cursor.sql(f"FROM {quote(name)}"), self._statements)
         return frozen
 
     def _write(self, write: Write) -> None:
@@ -150,6 +150,7 @@ class Rehearsal(Generic[V]):
         frozen = self.before.get(name) or self._attach(name)
         view = f"temp.main.{quote(name)}"
         relation = self.cursor.sql(f"FROM {view}")
+        check_copy(relation, self._statements)
         # An ENUM would refuse a new category, and a column of nothing but nulls any value.
         columns = ", ".join(
             f"{column}{'::VARCHAR' if kind.id in ('enum', 'null') else ''} AS {column}"
