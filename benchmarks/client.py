@@ -84,7 +84,7 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
 
 
 def _statements(kernels: list[Kernel], url: str, scale: int) -> Iterator[Row]:
-    def times(expected: object, runs: int, ours: str, theirs: str, rounds: int = 5) -> list[float]:
+    def times(expected: object, runs: int, ours: str, theirs: str, rounds: int = 3) -> list[float]:
         jobs = list(zip(kernels, [ours, theirs, theirs], strict=True))
         for kernel, code in jobs:
             assert str(expected) in kernel.value(f"str({code})"), code

@@ -1,8 +1,8 @@
 """Each feature through each way in, beside the faster of the peers that have it."""
 
 import json
-import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +12,7 @@ from benchmarks import rivals
 from benchmarks.harness import Row, Work, medians, row_beside_fastest, rows_beside
 from benchmarks.wires import Http, Stdio, Wire
 from jupyter_mcp.access.tokens import owner_token
+from jupyter_mcp.hosts.remotes import store_token
 from jupyter_mcp.wording import counted
 from support.hosts import HANDSHAKE, MODERN, TASKS, text_of
 from support.kernels import Kernel
@@ -96,7 +97,7 @@ async def later(): return records()
 """
 _ASKABLE = {"elicitation": {}}
 _RECORDS = {"name": "records", "arguments": {}}
-_medians = partial(medians, rounds=6)
+_medians = partial(medians, rounds=4)
 
 Job = Callable[[Wire], Work]
 """Checks that a host gets the right result, and gives the work to time."""
@@ -164,16 +165,16 @@ def _table(scale: int) -> list[Feature]:
 def _features(
     home: Path, urls: dict[str, str], kernels: list[Kernel], source: str, scale: int
 ) -> Iterator[Row]:
-    token = os.environ["JUPYTER_MCP_TOKEN"] = owner_token()
+    token = owner_token()
+    store_token(urls["--port"], token)
     stock = [rivals.stock_command(home, peer, source, _THEIR_TOOLS) for peer in rivals.PEERS]
     relays = [*rivals.OURS, "--url", urls["--port"]], rivals.proxy_command(urls["--port"], token)
-    stock_urls = {
-        streams: [
-            rivals.serve_in_thread(kernel, peer, source, _THEIR_TOOLS, streams=streams)
-            for kernel, peer in zip(kernels, rivals.PEERS, strict=True)
-        ]
-        for streams in (False, True)
-    }
+    serve = partial(rivals.serve_in_thread, source=source, functions=_THEIR_TOOLS)
+    with ThreadPoolExecutor() as threads:
+        stock_urls = {
+            streams: list(threads.map(partial(serve, streams=streams), kernels, rivals.PEERS))
+            for streams in (False, True)
+        }
     with ExitStack() as stack:
         stdio, relay, proxy, *stock_stdio = rivals.enter_all(
             stack, partial(Stdio, capabilities=_ASKABLE), [rivals.OURS, *relays, *stock]

@@ -102,8 +102,9 @@ def _own_cell(home: Path, number: int) -> Row:
         closing(Kernel(home)) as plain,
         Stdio(rivals.OURS) as host,
     ):
-        plain.run(source)
+        defining = plain.submit(source)
         serving.run(f"{source}from jupyter_mcp import serve; serve(*many)")
+        plain.finish(defining)
         host.caller("tool_1", "null", region="a")
         cells = (lambda: serving.run("x = 1; print(x)"), lambda: plain.run("x = 1; print(x)"))
         ours, theirs = medians(*cells, runs=1_000_000 // number, rounds=100)

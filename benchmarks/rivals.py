@@ -1,6 +1,5 @@
 """The functions that every server is given, and the ways to serve them without us."""
 
-import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -79,7 +78,7 @@ def stock_command(home: Path, peer: str, source: str, functions: str) -> list[ob
 def stock_kernel(home: Path) -> closing[Kernel]:
     """A kernel that imports from the peers' environment."""
     [packages] = PEERS_PYTHON.parents[1].glob("lib/*/site-packages")
-    return closing(Kernel(home, "stock.ipynb", {"PYTHONPATH": os.fspath(packages)}))
+    return closing(Kernel(home, "stock.ipynb", {"PYTHONPATH": str(packages)}))
 
 
 def serve_in_thread(

@@ -40,7 +40,7 @@ def total(numbers: list[float]): return sum(numbers)
         wires = rivals.enter_all(stack, Stdio, _commands(home, source, "(add, text, total, frame)"))
         for name, target, tool, expected, arguments in cases:
             calls = [wire.caller(tool, expected, **arguments) for wire in wires]
-            times = medians(*calls, rounds=30)
+            times = medians(*calls, rounds=16)
             yield from _rows(f"stdio: {name}", times, target if scale == 1 else None)
         if scale == 1:
             yield from _small_calls(home, wires)
@@ -64,12 +64,12 @@ def _small_calls(home: Path, wires: list[Stdio]) -> Iterator[Row]:
         kernel = stack.enter_context(rivals.stock_kernel(home))
         url = rivals.serve_in_thread(kernel, "SDK", rivals.ADD, "[add]")
         proxy = stack.enter_context(Stdio(rivals.proxy_command(url)))
-        ours, theirs = medians(calls[0], proxy.caller("add", "5", a=2, b=3), rounds=20)
+        ours, theirs = medians(calls[0], proxy.caller("add", "5", a=2, b=3))
         yield Row("stdio: a small call", ours, "SDK in a kernel, by FastMCP's proxy", theirs)
 
     add = {"name": "add", "arguments": {"a": 2, "b": 3}}
     calls = [wire.prepare("tools/call", add, copies=16) for wire in wires]
-    yield from _rows("stdio: 16 calls in flight", medians(*calls, rounds=30), 0.25)
+    yield from _rows("stdio: 16 calls in flight", medians(*calls, rounds=10), 0.25)
 
 
 def _starts(commands: list[list[object]]) -> Iterator[Row]:
@@ -81,14 +81,14 @@ def _starts(commands: list[list[object]]) -> Iterator[Row]:
         assert b"5" in subprocess.run(command, check=True, capture_output=True).stdout
 
     sessions = [stopwatch(partial(session, command)) for command in commands]
-    yield from _rows("stdio: start, one call, exit", in_turns(*sessions, rounds=3))
+    yield from _rows("stdio: start, one call, exit", in_turns(*sessions, rounds=2))
     ours = partial(shell, sys.executable, "-m", "jupyter_mcp", "call", "add", "a=2", "b=3")
     theirs = partial(
         shell,
         *(PEERS_PYTHON.with_name("fastmcp"), "call", "--command", " ".join(map(str, commands[1]))),
         *("--target", "add", "--input-json", '{"a":2,"b":3}'),
     )
-    times = in_turns(stopwatch(ours), stopwatch(theirs), rounds=2)
+    times = in_turns(stopwatch(ours), stopwatch(theirs), rounds=1, blocks=[5, 1])
     yield from rows_beside(["fastmcp call"], "the command: jupyter mcp call", times)
 
 
@@ -96,8 +96,9 @@ def _listing(home: Path, number: int) -> Iterator[Row]:
     source = rivals.many_tools(number)
     with ExitStack() as stack:
         kernel = stack.enter_context(closing(Kernel(home)))
-        kernel.run(f"{source}from jupyter_mcp import serve; serve(*many)")
+        serving = kernel.submit(f"{source}from jupyter_mcp import serve; serve(*many)")
         wires = rivals.enter_all(stack, Stdio, _commands(home, source, "many"))
+        kernel.finish(serving)
         lists = [_all_pages(wire, number) for wire in wires]
         times = medians(*lists, runs=20_000 // number)
         yield from _rows(f"stdio: tools/list of {number:,} tools", times, 0.25)
