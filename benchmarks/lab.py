@@ -23,6 +23,9 @@ PATH = "analysis.ipynb"
 CELL = "c5"
 Work = dict[str, Callable[[], object]]
 
+# JupyterLab draws a long notebook over minutes, and each frame takes longer as it goes.
+DRAWN = "notebook.content.widgets.every(cell => !cell.isPlaceholder())"
+
 # From a click on the newest call until its arguments show, timed in the page.
 UNFOLD = """async () => {
     const row = document.querySelector('[aria-label=Calls] > li');
@@ -47,7 +50,9 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
         work = _our_work(ours), _their_work(theirs, size)
         yield from _compare(*work, size, "no tab")
         tab = Tab(browser, ours)
-        with closing(Tab(browser, theirs, ours=False)):
+        with closing(Tab(browser, theirs, ours=False)) as their_tab:
+            for opened in (tab, their_tab):
+                opened.page.wait_for_function(DRAWN, polling=500, timeout=900_000)
             yield from _compare(*work, size, "open in a tab")
         if scale == 1:
             yield from _panel(ours, tab)
