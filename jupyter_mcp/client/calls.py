@@ -53,6 +53,7 @@ class Calls:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.known: dict[str, RemoteTool] = {}
+        self._prompts: dict[str, RemoteTool] = {}
         self._edition: object = None
 
     @property
@@ -120,18 +121,25 @@ class Calls:
         return Result([types.EmbeddedResource(resource=part) for part in answer.contents])
 
     async def prompts(self, cell: Cell) -> list[types.Prompt]:
-        return await self.connection.list_all(cell, "prompts")
+        listed = await self.connection.list_all(cell, "prompts")
+        self._prompts = {prompt.name: _as_tool(prompt) for prompt in listed}
+        return listed
 
     async def prompt(self, cell: Cell, name: str, arguments: dict[str, str]) -> Result:
-        prompts = {prompt.name: prompt for prompt in await self.prompts(cell)}
-        if name not in prompts:
-            raise BadArguments(no_such(f"{self.connection.name} has no prompt", name, prompts))
-        as_tool = types.Tool(name=name, input_schema=prompt_schema(prompts[name]))
-        RemoteTool(as_tool).checked(arguments)
+        try:
+            self._check_prompt(name, arguments)
+        except BadArguments:  # by a list that may be old, or has yet to be read
+            await self.prompts(cell)
+            self._check_prompt(name, arguments)
         answer = await self.connection.request(
             cell, lambda client, _: client.get_prompt(name, arguments, meta=cell.meta)
         )
         return Prompt(answer.messages)
+
+    def _check_prompt(self, name: str, arguments: dict[str, str]) -> None:
+        if name not in (known := self._prompts):
+            raise BadArguments(no_such(f"{self.connection.name} has no prompt", name, known))
+        known[name].checked(arguments)
 
     async def complete(
         self, cell: Cell, name: str, argument: str, start: str, given: dict[str, str]
@@ -166,6 +174,10 @@ def prompt_schema(prompt: types.Prompt) -> dict[str, Any]:
         "properties": {argument.name: {"type": "string"} for argument in arguments},
         "required": [argument.name for argument in arguments if argument.required],
     }
+
+
+def _as_tool(prompt: types.Prompt) -> RemoteTool:
+    return RemoteTool(types.Tool(name=prompt.name, input_schema=prompt_schema(prompt)))
 
 
 def _failure(name: str, answer: types.CallToolResult) -> CallFailed:

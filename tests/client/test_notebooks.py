@@ -236,3 +236,11 @@ def test_map_and_data_fetch_the_rest_of_a_cut_result(kernel):
     assert kernel.value("len(me.map('long', [250_000]).result[0])") == 250_000
     assert kernel.value("me.call('long', n=250_000).data == 'x' * 250_000")
     assert kernel.value("len(me.map('everything', [{}]).rows[0])") == 2500
+
+
+def test_a_prompt_that_was_redefined_is_checked_as_it_is_now(kernel):
+    kernel.run("from jupyter_mcp import prompt\n@prompt\ndef hint(a: str): return a")
+    assert "one" in kernel.value("str(connect('self').prompt('hint', a='one').data)")
+    kernel.run("@prompt\ndef hint(b: str): return b")
+    assert "two" in kernel.value("str(connect('self').prompt('hint', b='two').data)")
+    assert "BadArguments" in kernel.attempt("connect('self').prompt('hint', a='one')").error
