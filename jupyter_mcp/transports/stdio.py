@@ -28,6 +28,9 @@ def run_loop(main: Coroutine[Any, Any, T]) -> T:
         return asyncio.run(main)
     import uvloop
 
+    # glibc keeps free memory up to twice the largest block that it has been given back. Without
+    # this one, every large result would fault its pages in anew, which doubles its time.
+    bytes(4 << 20)
     return uvloop.run(main)
 
 
