@@ -142,9 +142,12 @@ def _settle_totals(lines: list[_Line], reading: Reading) -> tuple[list[_Line], l
 
 def _is_a_bare_total(last: _Line, above: Sequence[_Line]) -> bool:
     """Whether a row has no label, and nothing but the sums of those above, as AutoSum leaves it."""
+    filled = _filled(last)
+    if any(_filled(line) <= filled for line in above):
+        return False
     columns = zip_longest(last.cells, *(line.cells for line in above), fillvalue="")
     sums = [(total, [*filter(str.strip, terms)]) for total, *terms in columns if total.strip()]
-    return len(sums) < min(map(_filled, above)) and all(
+    return all(
         len(terms) > 1 and any(_adds_up(total, terms, point) for point in ".,")
         for total, terms in sums
     )
