@@ -47,7 +47,8 @@ test-ipykernel-6: test-tools ## run the tests on ipykernel 6.29
 
 test-lowest: test-tools ## run the tests on the lowest versions that pyproject.toml allows
 	$(UV) venv --clear --python $(PYTHON) .tools/$@
-	$(UV) pip install --python .tools/$@ --resolution lowest-direct --editable . --group test
+	$(UV) pip install --python .tools/$@ --resolution lowest-direct --editable . --group test \
+		'python-dateutil>=2.8.2,<3' # the oldest pandas cannot use the zones of a later one
 	$(call pytest,.tools/$@)
 
 # The wheel is built here, so that no test's time limit has to cover it.
