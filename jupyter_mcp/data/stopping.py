@@ -55,7 +55,7 @@ def run_stoppably(
         if not in_time and (outcome.cancelled() or outcome.exception()):
             raise ToolError(
                 f"The SQL was stopped after {limits.max_seconds:g} s. Ask for less; or the "
-                f"notebook's user can raise the limit with %mcp share --max-seconds N.",
+                "notebook's user can raise the limit with %mcp share --max-seconds N.",
                 "TIMEOUT",
             )
         return outcome.result()
@@ -66,7 +66,7 @@ def run_stoppably(
 def out_of_memory(memory: int) -> ToolError:
     return ToolError(
         f"The SQL was stopped, as it needs over {memory // MIB:,} MiB. Ask for less; or the "
-        f"notebook's user can raise the limit with %mcp share --max-memory-mb N.",
+        "notebook's user can raise the limit with %mcp share --max-memory-mb N.",
         "OUT_OF_MEMORY",
     )
 
