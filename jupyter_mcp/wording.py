@@ -1,6 +1,10 @@
 """Turns of phrase that many messages share."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 def counted(number: int, noun: str) -> str:
@@ -14,3 +18,9 @@ def did_you_mean(typed: str, known: Iterable[str]) -> str | None:
 
     near = get_close_matches(typed[:100], list(known), n=1)
     return f"Did you mean {near[0]}?" if near else None
+
+
+def first_fault(error: "ValidationError") -> str:
+    """Where a message first breaks its schema, and how. The value is left out."""
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}"

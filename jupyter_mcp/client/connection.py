@@ -25,6 +25,7 @@ from jupyter_mcp.client.tasks import Tasks
 from jupyter_mcp.client.waiting import Cell
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.version import __version__
+from jupyter_mcp.wording import first_fault
 
 T = TypeVar("T")
 Send = Callable[[Client, Any], Awaitable[T]]
@@ -194,9 +195,7 @@ class Connection:
 
 def _failed(server: str, error: Exception) -> CallFailed:
     if isinstance(error, ValidationError):
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        return CallFailed(f"{server} gave an answer that is not valid MCP: {where}: {first['msg']}")
+        return CallFailed(f"{server} gave an answer that is not valid MCP: {first_fault(error)}")
     if not isinstance(error, MCPError):
         return CallFailed(f"{server}: {str(error).partition(chr(10))[0]}")
     message = f"{server}: {error.message}"

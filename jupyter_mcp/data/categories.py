@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from typing import Any
 
+from duckdb import DuckDBPyConnection as Cursor
 from duckdb import DuckDBPyRelation as Relation
 
 from jupyter_mcp.data.names import literal, quote
@@ -19,8 +20,8 @@ _RANKS = re.compile(rb"<(?!>)|>|BETWEEN\b", re.I)
 _SORTS = re.compile(r"ORDER|(ARG_?)?(MIN|MAX)(_BY|_NULL)?|LEAST|GREATEST|MEDIAN|QUANTILE(_DISC)?")
 
 
-def check_comparisons(table: Relation, statements: Sequence[Statement]) -> None:
-    """Refuse to compare such categories of `table` for order with a text, under any name."""
+def check_comparisons(cursor: Cursor, view: str, statements: Sequence[Statement]) -> None:
+    """Refuse to compare such categories of `view` for order with a text, under any name."""
     compared = [
         (subject.name.lower(), text.name)
         for statement in statements
@@ -28,8 +29,11 @@ def check_comparisons(table: Relation, statements: Sequence[Statement]) -> None:
         for subject, text in (pair, pair[::-1])
         if text.word.startswith("'")
     ]
+    if not compared:
+        return
+    table = cursor.sql(f"FROM {quote(view)}")
     columns = {name.lower() for name in table.columns}
-    for name, values in _ordered(table) if compared else ():
+    for name, values in _ordered(table):
         if any(s == name.lower() or (s not in columns and text in values) for s, text in compared):
             raise _refusal(name, values, f"List those that you mean: {quote(name)} IN (…).")
 

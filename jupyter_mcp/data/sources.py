@@ -115,7 +115,7 @@ class Source(Database, Generic[V]):
             while True:
                 for name in waiting:
                     self.attach(session, name, tables[name], words)
-                    check_comparisons(session.cursor.sql(f"FROM {quote(name)}"), [query])
+                    check_comparisons(session.cursor, name, [query])
                 session.use_zone(choose_zone([query], (self.zones(tables[n]) for n in names)))
                 check_durations(session, query, names)
                 try:

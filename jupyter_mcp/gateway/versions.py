@@ -11,6 +11,7 @@ from jupyter_mcp.gateway.session import Request
 from jupyter_mcp.link.peer import Refusal
 from jupyter_mcp.link.wire import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, Message
 from jupyter_mcp.version import __version__
+from jupyter_mcp.wording import first_fault
 
 SERVER_INFO = {"name": "jupyter-mcp", "version": __version__}
 TASK_METHODS = ("tasks/get", "tasks/update", "tasks/cancel")
@@ -53,7 +54,7 @@ def validate(request: Request) -> None:
         else:
             raise Refusal(METHOD_NOT_FOUND, "Method not found", method)
     except ValidationError as error:
-        raise Refusal(INVALID_PARAMS, f"Invalid request. {_first_fault(error)}") from None
+        raise Refusal(INVALID_PARAMS, f"Invalid request. {first_fault(error)}") from None
 
 
 def conform(request: Request, result: Message) -> Message:
@@ -67,13 +68,8 @@ def conform(request: Request, result: Message) -> Message:
         try:
             result = methods.serialize_server_result(method, host.version, result, surface=schemas)
         except ValidationError as error:
-            fault = f"The result is not valid in MCP {host.version}. {_first_fault(error)}"
+            fault = f"The result is not valid in MCP {host.version}. {first_fault(error)}"
             raise Refusal(INTERNAL_ERROR, fault) from None
     if host.is_modern:
         result["_meta"] = {types.SERVER_INFO_META_KEY: SERVER_INFO, **result.get("_meta", {})}
     return result
-
-
-def _first_fault(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}"

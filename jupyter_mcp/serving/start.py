@@ -8,6 +8,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.gateway.fixed import FIXED_TOOLS
 from jupyter_mcp.kernel.presence import run_on
 from jupyter_mcp.kernel.server import Server, the_server
 from jupyter_mcp.options import ServeOptions
@@ -19,13 +20,6 @@ if TYPE_CHECKING:
 
     from jupyter_mcp.kernel.journal import Record, Redactor
     from jupyter_mcp.kernel.registry import Binding
-
-FIXED_TOOLS = (
-    "list_notebook_tools",
-    "call_notebook_tool",
-    "change_notebook",
-    "get_notebook_result",
-)
 
 
 def serve(

@@ -103,7 +103,7 @@ class Rehearsal(Generic[V]):
         self.limits.check("max_recovery_mb", needed / MIB, f"A plan keeps a copy of {name}.")
         frozen = self.before[name] = self.store.freeze(self.tables[name])
         self.store.attach(self.session, name, frozen)
-        check_comparisons(self.cursor.sql(f"FROM {quote(name)}"), self._statements)
+        check_comparisons(self.cursor, name, self._statements)
         return frozen
 
     def _write(self, write: Write) -> None:
