@@ -2,43 +2,60 @@
 
 import inspect
 import re
+from dataclasses import dataclass
 from functools import lru_cache
 
-# The opening of a list of parameters in Google's, NumPy's or Sphinx's style.
+_HEADING = r"(?:Args|Arguments|Parameters|Params)"
+_INDENTED = r"(?:\n+[ \t].*)*"
+_NAME = r"[*\\]*\w+"
+_FLUSH = rf"\n(?:[-*] )?{_NAME}(?: \(.*\))?: .*{_INDENTED}"  # Google's, with no indent
+_NUMPY = rf"\n+{_NAME}(?:, {_NAME})*(?: ?:.*)?$(?!\n---){_INDENTED}"
+# A list of parameters in Google's, NumPy's or Sphinx's style.
 _PARAMETERS = re.compile(
-    r"^(?:(?:Args|Arguments|Parameters|Params):\s*$"
-    r"|(?:Parameters|Params|Args|Arguments)\s*\n-{3,}"
-    r"|[:@](?:param|parameter|arg|argument|key|keyword) )",
+    rf"^{_HEADING}: *$(?P<google>(?:{_FLUSH})+|{_INDENTED})\n*"
+    rf"|^{_HEADING} *\n---+(?:{_NUMPY})+\n*"
+    rf"|^(?:[:@](?:param|parameter|arg|argument|key|keyword|type) .*{_INDENTED}\n*)+",
     re.MULTILINE,
 )
 
 
+@dataclass(frozen=True)
+class Note:
+    """What a list of parameters says of one."""
+
+    type: str
+    text: str
+
+
 @lru_cache(maxsize=256)
-def read_docstring(docstring: str) -> tuple[str, dict[str, str]]:
-    """The description, without its list of parameters, and what that list says of each."""
-    text = inspect.cleandoc(docstring)
-    if not _PARAMETERS.search(text):
-        return text, {}
+def read_docstring(docstring: str, names: frozenset[str]) -> tuple[str, dict[str, Note]]:
+    """The docstring as it was written but for its list of parameters, and that list by name.
 
-    import docstring_parser
+    A list stays in if it tells of more than these `names`, or cannot be read.
+    """
+    notes: dict[str, Note] = {}
 
+    def take(listing: re.Match[str]) -> str:
+        notes.update(found := _read_list(listing))
+        return "" if found and found.keys() <= names else listing[0]
+
+    return _PARAMETERS.sub(take, inspect.cleandoc(docstring)).rstrip(), notes
+
+
+def _read_list(listing: re.Match[str]) -> dict[str, Note]:
+    from docstring_parser import DocstringStyle, ParseError, parse
+
+    text, style = listing[0], DocstringStyle.AUTO
+    if entries := listing["google"]:
+        text, style = "Args:" + entries.replace("\n", "\n    "), DocstringStyle.GOOGLE
     try:
-        # The first line stands alone, so that a docstring can open with its parameters.
-        parsed = docstring_parser.parse("\n" + text)
-    except docstring_parser.ParseError:
-        return text, {}
-    parameters = {
-        name.strip(" *\\"): " ".join(parameter.description.split())
+        parsed = parse("\n" + text, style)  # or the first line would be taken for a summary
+    except ParseError:
+        return {}
+    return {
+        name.strip(" *\\-`"): Note(
+            parameter.type_name or "", " ".join((parameter.description or "").split())
+        )
         for parameter in parsed.params
-        if parameter.description
         for name in parameter.arg_name.split(",")
     }
-    if not parameters:
-        return text, {}
-    paragraphs = [(parsed.description or "").strip()]
-    paragraphs += (
-        f"{section.args[0].capitalize()}: {section.description}"
-        for section in parsed.meta
-        if section.description and not isinstance(section, docstring_parser.DocstringParam)
-    )
-    return "\n\n".join(filter(None, paragraphs)), parameters

@@ -47,7 +47,8 @@ class _Reader:
         self.function = function
         self.namespace = namespace
         self.explicit = explicit
-        self.description, self.notes = read_docstring(function.docstring)
+        names = function.names.union(parameter.name for parameter in function.parameters)
+        self.description, self.notes = read_docstring(function.docstring, names)
         self.inputs: dict[str, Input] = {}
         self.properties: dict[str, Schema] = {}
         self.extras: Kind | None = None
@@ -80,9 +81,18 @@ class _Reader:
         self.inputs[key] = Input(name, kind, required, fallback)
         self.properties[key] = (
             {keyword: value for keyword, value in kind.schema.items() if keyword != "default"}
-            | ({"description": self.notes[name]} if name in self.notes else {})
+            | self._note(parameter, kind.schema)
             | listed_default(name, default, self.namespace)
         )
+
+    def _note(self, parameter: Parameter, schema: Schema) -> Schema:
+        if not (note := self.notes.get(parameter.name)):
+            return {}
+        tells_type = note.type and parameter.annotation is _EMPTY
+        text = f"({note.type}) {note.text}" if tells_type else note.text
+        if "enum" in schema:  # whose own description names its numbers
+            text += " " + schema.get("description", "")
+        return {"description": text.strip()} if text.strip() else {}
 
     def _annotation(self, parameter: Parameter, required: bool) -> Any:
         if isinstance(parameter.default, Context):
