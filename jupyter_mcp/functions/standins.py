@@ -1,7 +1,7 @@
 """Stand-ins for the types that notebooks use and pydantic does not take.
 
 These are frames, arrays and NumPy's scalars, the classes that have one in a field, and before
-Python 3.12 `typing.TypedDict`.
+Python 3.12 `typing.TypedDict`; and annotations that Python never checked, such as `[str]`.
 """
 
 import collections.abc
@@ -11,7 +11,7 @@ import numbers
 import sys
 import typing
 from collections.abc import Callable
-from types import SimpleNamespace, UnionType
+from types import GenericAlias, NoneType, SimpleNamespace, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import typing_extensions
@@ -25,7 +25,7 @@ from pydantic import (
     WithJsonSchema,
 )
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
-from pydantic_core.core_schema import IsInstanceSchema
+from pydantic_core.core_schema import EnumSchema, IsInstanceSchema
 
 from jupyter_mcp.results.tables import TABLE_SCHEMA
 
@@ -33,6 +33,7 @@ _RECORDS = Annotated[list[dict[str, Any]], Field(description="A table, as one ob
 _NESTED = Annotated[list[Any], Field(description="An array, as a list or as nested lists.")]
 _SCALARS = {"b": bool, "i": int, "u": int, "f": float, "U": str}
 _ABSTRACT: dict[type, Any] = {numbers.Integral: int, numbers.Real: float, numbers.Number: float}
+_NOT_FINITE = {"NaN", "Infinity", "-Infinity"}
 _LAZY = (collections.abc.Iterable, collections.abc.Collection)
 
 
@@ -42,9 +43,21 @@ def with_standins(annotation: Any, namespace: dict[str, Any], *, results: bool) 
 
 
 class StandinSchemas(GenerateJsonSchema):
-    """Describes the fields that a model takes only under `arbitrary_types_allowed`."""
+    """Pydantic's schemas, with what it cannot or does not say."""
+
+    def enum_schema(self, schema: EnumSchema) -> JsonSchemaValue:
+        """The numbers of `auto()` mean nothing without their names."""
+        described = super().enum_schema(schema)
+        if numbered := [
+            f"{m.value} is {m.name}" for m in schema["members"] if type(m.value) is int
+        ]:
+            described["description"] = (
+                f"{described.get('description', '')} {', '.join(numbered)}.".lstrip()
+            )
+        return described
 
     def is_instance_schema(self, schema: IsInstanceSchema) -> JsonSchemaValue:
+        """For the fields that a model takes only under `arbitrary_types_allowed`."""
         standin = with_standins(schema["cls"], {}, results=self.mode == "serialization")
         if standin is schema["cls"]:
             return super().is_instance_schema(schema)
@@ -58,6 +71,7 @@ class _Rewriter:
     seen: dict[type, Any] = dataclasses.field(default_factory=dict)
 
     def rewrite(self, annotation: Any) -> Any:
+        annotation = _as_meant(annotation)
         origin, arguments = get_origin(annotation), get_args(annotation)
         if origin is Annotated:
             inner, *notes = arguments
@@ -69,6 +83,8 @@ class _Rewriter:
         if origin is None:
             return self._class(cls) if isinstance(cls, type) else annotation
         if origin is Literal:
+            return annotation
+        if origin is collections.abc.Callable:  # whose `[int]` is no list
             return annotation
         rewritten = tuple(map(self.rewrite, arguments))
         if origin in _LAZY:  # pydantic would check the items only once the function ran
@@ -151,11 +167,22 @@ class _Rewriter:
             if annotation in (numpy.floating, numpy.number, numpy.integer):
                 return int if annotation is numpy.integer else float
             plain = _SCALARS[numpy.dtype(annotation).kind]
-            return Annotated[plain, AfterValidator(_converter(annotation))]
+            return _built(plain, annotation)
         if "array" not in repr(annotation).lower():
             return annotation
         dtype = _element_type(annotation, numpy)
-        return Annotated[_NESTED, AfterValidator(_converter(lambda x: _array(numpy, x, dtype)))]
+        return _built(_NESTED, lambda items: _array(numpy, items, dtype))
+
+
+def _as_meant(annotation: Any) -> Any:
+    """The type that a common slip stands for."""
+    if annotation is any:
+        return Any
+    if annotation is datetime:  # the module
+        return datetime.datetime
+    if type(annotation) is list and len(annotation) == 1:
+        return GenericAlias(list, annotation[0])
+    return annotation
 
 
 def _has_schema(annotation: Any) -> bool:
@@ -170,36 +197,51 @@ def _frame(cls: Any) -> Any:
     library = cls.__module__.partition(".")[0]
     match library, cls.__name__:
         case "pandas", "DataFrame":
-            return Annotated[_RECORDS, AfterValidator(_converter(cls))]
+            return _built(_RECORDS, lambda rows: cls(_records(rows)))
         case "polars", "DataFrame":
-            build = _converter(lambda rows: cls(rows, infer_schema_length=None))
-            return Annotated[_RECORDS, AfterValidator(build)]
+            return _built(_RECORDS, lambda rows: cls(_records(rows), infer_schema_length=None))
         case "pyarrow", "Table" | "RecordBatch":
-            build = _converter(lambda rows: cls.from_pydict(_columns(rows)))
-            return Annotated[_RECORDS, AfterValidator(build)]
+            return _built(_RECORDS, lambda rows: cls.from_pydict(_columns(rows)))
         case "pandas", "Series":
-            return Annotated[list[Any] | dict[str, Any], AfterValidator(_converter(cls))]
+            return _built(
+                list[Any] | dict[str, Any], lambda x: cls(_numbers(x) if isinstance(x, list) else x)
+            )
         case "polars", "Series":
-            return Annotated[list[Any], AfterValidator(_converter(lambda x: cls(x, strict=False)))]
+            return _built(list[Any], lambda items: cls(_numbers(items), strict=False))
         case "pyarrow", "Array":
-            return Annotated[list[Any], AfterValidator(_converter(sys.modules[library].array))]
+            return _built(list[Any], lambda items: sys.modules[library].array(_numbers(items)))
     return None
 
 
 def _time(cls: Any) -> Any:
     match cls.__module__.partition(".")[0], cls.__name__:
         case "pandas", "Timedelta":
-            return Annotated[datetime.timedelta, AfterValidator(_converter(cls))]
+            return _built(datetime.timedelta, cls)
         case "pandas", "Timestamp":
             text = Annotated[str, WithJsonSchema({"type": "string", "format": "date-time"})]
-            return Annotated[text, AfterValidator(_converter(cls.fromisoformat))]
+            # The first refuses what is not ISO 8601, and the second keeps the nanoseconds.
+            return _built(text, lambda sent: cls.fromisoformat(sent) and cls(sent))
     return None
 
 
 def _columns(rows: list[dict[str, Any]]) -> dict[str, list[Any]]:
     """Arrow would take the columns from the first row alone."""
     names = dict.fromkeys(name for row in rows for name in row)
-    return {name: [row.get(name) for row in rows] for name in names}
+    return {name: _numbers([row.get(name) for row in rows]) for name in names}
+
+
+def _records(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    columns = _columns(rows)
+    return [{name: columns[name][at] for name in row} for at, row in enumerate(rows)]
+
+
+def _numbers(values: list[Any]) -> list[Any]:
+    """Among numbers, "NaN" and the infinities are numbers too, as they are in our results."""
+    texts = {value for value in values if type(value) is str}
+    others = set(map(type, values)) - {str, NoneType}
+    if not (texts and texts <= _NOT_FINITE and others and others <= {int, float}):
+        return values
+    return [float(value) if type(value) is str else value for value in values]
 
 
 def _element_type(annotation: Any, numpy: Any) -> Any:
@@ -211,12 +253,21 @@ def _element_type(annotation: Any, numpy: Any) -> Any:
 
 def _array(numpy: Any, items: list[Any], dtype: Any) -> Any:
     array = numpy.array(items)
+    if dtype is None and array.dtype.kind in "OU":  # as one null or "NaN" among numbers makes it
+        given = [v for v in _numbers(numpy.array(items, object).ravel().tolist()) if v is not None]
+        if given and all(type(v) is float or (type(v) is int and abs(v) <= 2**53) for v in given):
+            return numpy.array(items, float)
     if dtype is None:
         return array
     converted = numpy.array(items, dtype)
     if converted.dtype.kind in "iub" and array.dtype.kind != "U" and (converted != array).any():
         raise ValueError(f"some items do not fit {converted.dtype}")
     return converted
+
+
+def _built(sent: Any, build: Callable[[Any], Any]) -> Any:
+    """The type that a host sends as `sent`, and that `build` makes of it."""
+    return Annotated[sent, AfterValidator(_converter(build))]
 
 
 def _converter(build: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -122,6 +122,7 @@ def bound(annotation, value):
         (dt.date, "2024-01-31", DAY),
         (dt.date | None, "null", None),
         (dt.timedelta, "PT1H", dt.timedelta(hours=1)),
+        (pd.Timestamp, "2024-01-31T00:00:00.000000001", pd.Timestamp(DAY) + pd.Timedelta(1)),
         (Path, "a/b", Path("a/b")),
         (Decimal, "0.10", Decimal("0.10")),
         (Decimal, 0.1, Decimal("0.1")),
@@ -157,6 +158,22 @@ def test_a_frame_is_made_from_all_its_records(frame):
     made = bound(frame | None, json.dumps(records))
     assert isinstance(made, frame)
     assert pa.table(made).to_pylist()[-1] == records[-1]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.Table])
+def test_the_infinities_of_a_result_are_numbers_again_in_a_frame(frame):
+    made = bound(frame, [{"n": 1, "word": "up"}, {"n": "-Infinity", "word": "NaN"}])
+    assert pa.table(made).to_pydict() == {"n": [1, -np.inf], "word": ["up", "NaN"]}
+
+
+def test_a_gap_among_numbers_leaves_an_array_of_numbers():
+    np.testing.assert_array_equal(
+        bound(np.ndarray, [[1, None], ["NaN", 2]]), [[1, np.nan], [np.nan, 2]], strict=True
+    )
+    assert bound(np.ndarray, ["NaN", "1"]).tolist() == ["NaN", "1"]
+    assert bound(np.ndarray, [2**53 + 1, None]).tolist() == [2**53 + 1, None]
+    for series in (pd.Series, pl.Series, pa.Array):
+        assert np.asarray(bound(series, [1, "Infinity"])).tolist() == [1, np.inf]
 
 
 @pytest.mark.parametrize(

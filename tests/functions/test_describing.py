@@ -1,4 +1,5 @@
 import dataclasses
+import datetime
 import enum
 import functools
 import json
@@ -16,6 +17,15 @@ import pytest
 from jupyter_mcp.context import Context
 from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.functions import describe
+
+AFTERWORD = """Amounts are in euros.
+
+Warning:
+    It deletes the draft.
+
+Returns
+-------
+DataFrame"""
 
 
 def properties(function, namespace=None):
@@ -203,23 +213,51 @@ def test_the_sendable_part_of_a_union_is_served():
 @pytest.mark.parametrize(
     "docstring",
     [
-        "Sum up.\n\nArgs:\n    x (int): The first\n        one.\n    y: Another.\n\n"
-        "Returns:\n    The total.",
-        "Sum up.\n\nParameters\n----------\nx : int\n    The first one.\ny\n    Another.\n\n"
-        "Returns\n-------\nint\n    The total.",
-        "Sum up.\n\n:param x: The first one.\n:type x: int\n:param y: Another.\n"
-        ":returns: The total.",
+        "Args:\n    x (int): The first\n        one.\n\n    y (list of str): Another.",
+        "Parameters:\nx (int): The first\n    one.\ny (list of str): Another.",
+        "Arguments:\n- x: The first one.\n- y (list of str): Another.",
+        "Parameters\n----------\nx : int\n    The first one.\ny : list of str\n    Another.",
+        ":param int x: The first\n    one.\n:param y: Another.\n:type y: list of str",
     ],
 )
-def test_docstrings_describe_the_parameters(docstring):
-    def f(x, y): ...
+def test_docstrings_describe_the_parameters_and_keep_all_else(docstring):
+    def f(x: int, y): ...
 
-    f.__doc__ = docstring
-    assert describe(f, {}).description == "Sum up.\n\nReturns: The total."
+    f.__doc__ = f"Sum up.\n\n{docstring}\n\n{AFTERWORD}"
+    assert describe(f, {}).description == f"Sum up.\n\n{AFTERWORD}"
     assert properties(f) == {
-        "x": {"description": "The first one."},
-        "y": {"description": "Another."},
+        "x": {"type": "integer", "description": "The first one."},
+        "y": {"description": "(list of str) Another."},
     }
+
+
+@pytest.mark.parametrize("entries", ["    x - the first", "    the x axis: in days", ""])
+def test_a_list_of_parameters_that_cannot_be_read_stays_in_the_description(entries):
+    def f(x): ...
+
+    f.__doc__ = f"Sum up.\n\nArgs:\n{entries}\n\nIn euros."
+    assert describe(f, {}).description == f.__doc__
+
+
+def test_annotations_that_python_never_checked_are_read_as_they_were_meant():
+    def f(
+        names: [str],
+        day: datetime,
+        options: dict[str, any] | None = None,
+        key: Callable[[int], int] = abs,
+    ):
+        return names, day, options
+
+    assert list(properties(f)) == ["names", "day", "options"]
+    given = call(f, names='["a"]', day="2024-01-31", options={"k": [1]})
+    assert given == (["a"], datetime.datetime(2024, 1, 31), {"k": [1]})
+
+
+def test_the_numbers_of_an_enum_are_listed_with_their_names():
+    def f(colour: enum.Enum("Colour", "RED BLUE")):
+        """:param colour: Of the line."""
+
+    assert properties(f)["colour"]["description"] == "Of the line. 1 is RED, 2 is BLUE."
 
 
 def test_annotated_and_field_give_descriptions_and_bounds():
@@ -261,7 +299,7 @@ def test_prompts_get_arguments_and_choices():
     signature = describe(f, {})
     assert signature.prompt_arguments() == [
         {"name": "tone", "required": True, "description": "How it sounds."},
-        {"name": "size", "required": True},
+        {"name": "size", "required": True, "description": "1 is S."},
         {"name": "long", "required": False},
     ]
     assert [signature.choices(key) for key in ("tone", "size", "long", "other")] == [
