@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import time
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -14,7 +12,7 @@ if TYPE_CHECKING:
 
     from IPython.core.interactiveshell import InteractiveShell
 
-_NUDGE_SECONDS = 0.25
+    from jupyter_mcp.kernel.toolkits import Toolkit
 
 
 class MainThread:
@@ -31,6 +29,9 @@ class MainThread:
     def __init__(self) -> None:
         self._loop = self.loop = asyncio._get_running_loop() or asyncio.new_event_loop()
         self._ours = not self._loop.is_running()
+
+    def adapt(self) -> None:
+        """Called on the main thread after the user's code, which may have started a GUI loop."""
 
     def wake(self, callback: Callable[[], None]) -> None:
         """From another thread, have `callback` run in an event loop on the main thread."""
@@ -82,21 +83,21 @@ class _Kernel(MainThread):
         self._kernel = kernel
         self._loop = self.loop = asyncio._get_running_loop() or asyncio.get_event_loop()
         self._ours = False
-        self._nudge_due = 0.0
+        self._toolkit: Toolkit | None = None
+
+    def adapt(self) -> None:
+        if self._toolkit is None and getattr(self._kernel, "eventloop", None):
+            from jupyter_mcp.kernel.toolkits import Toolkit
+
+            self._toolkit = Toolkit(self._kernel, self._loop)
+
+    def wake(self, callback: Callable[[], None]) -> None:
+        super().wake(callback)
+        self.nudge(callback)
 
     def nudge(self, callback: Callable[[], None]) -> None:
-        # Under `%gui`, the toolkit's loop has the thread until a shell message arrives.
-        if self._kernel.eventloop is None:
-            return
-        # Under Qt, ipykernel 7 can hold its reply until the next message, so wait only briefly.
-        replies = self._client.shell_channel
-        if (replies.msg_ready() and replies.get_msg()) or time.monotonic() >= self._nudge_due:
-            self._client.comm_info(target_name="jupyter_mcp")
-            self._nudge_due = time.monotonic() + _NUDGE_SECONDS
-
-    @cached_property
-    def _client(self) -> Any:
-        return self._kernel.parent.blocking_client()
+        if self._toolkit and self._kernel.eventloop:
+            self._toolkit.recall()
 
     def keep_alive(self) -> None:
         # Jupyter culls a kernel that publishes nothing. Frontends ignore a type that they do not

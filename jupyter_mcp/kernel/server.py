@@ -147,7 +147,7 @@ class Server:
         if not interrupts.on_main_thread():
             raise UsageError("Start serving from a cell or the main thread, where calls will run.")
         interrupts.install()
-        self.scheduler  # noqa: B018  (made here, inside the user's cell)
+        self.scheduler.main.adapt()  # the scheduler is made here, inside the user's cell
         self.registry.follow()
         if self._presence is None:
             kernel_id = identity.kernel_id(self.shell)
@@ -194,6 +194,7 @@ class Server:
     def _code_ran(self) -> None:
         if interrupts.on_main_thread():
             interrupts.install()  # in case the code has taken the signal
+            self.scheduler.main.adapt()
             self.follow()
 
     def follow(self) -> None:

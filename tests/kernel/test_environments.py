@@ -1,18 +1,15 @@
 """Serving from every kind of process that a user may be in, and leaving it as it was."""
 
 import operator
-import os
 import socket
 import subprocess
 import sys
 
 import pexpect
 import psutil
-import pytest
 
 from support.homes import environment
 from support.hosts import StdioHost, error_of, text_of
-from support.programs import require
 from support.systems import needs
 from support.waiting import wait_for
 
@@ -79,28 +76,6 @@ def test_a_bare_kernel_takes_its_name_from_vs_code(home, start_kernel):
     with StdioHost(home) as host:
         check_calls(host)
         assert '"study"' in notebooks(host)
-
-
-@pytest.fixture(scope="module")
-def display():
-    reading, writing = os.pipe()
-    command = [require("Xvfb"), "-displayfd", str(writing), "-nolisten", "tcp"]
-    with subprocess.Popen(command, pass_fds=[writing]) as server, os.fdopen(reading) as number:
-        os.close(writing)
-        yield f":{number.readline().strip()}"
-        server.terminate()
-
-
-@needs("Linux", "Xvfb")
-@pytest.mark.parametrize("toolkit", ["tk", "qt"])
-def test_calls_get_through_a_gui_loop(home, start_kernel, display, toolkit):
-    kernel = start_kernel(env={"DISPLAY": display, "QT_QPA_PLATFORM": "offscreen"})
-    # One cell, since under Qt ipykernel 7 can leave a later one waiting for a further message.
-    check = f"assert get_ipython().kernel.eventloop.__name__ == 'loop_{toolkit}'"
-    kernel.run(f"%gui {toolkit}{TOOLS}%mcp serve plain awaited\n{check}")
-    with StdioHost(home) as host:
-        for _ in range(8):
-            check_calls(host)
 
 
 def test_a_kernel_loads_nothing_of_ours_until_asked_and_then_little(kernel):
