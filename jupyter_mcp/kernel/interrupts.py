@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from types import FrameType
 from typing import Protocol, TypeVar
 
@@ -28,11 +29,22 @@ class Cancelled(KeyboardInterrupt):
     """Raised inside a stopped call. Libraries already clean up after a `KeyboardInterrupt`."""
 
 
+class CancelledAgain(Cancelled):
+    """The second stop of a call, which a loop around a bare `except:` cannot swallow.
+
+    Swallowing it frees it, and that sends the signal anew. No Python code runs to do so, and the
+    next place where a handler can raise is therefore outside the `except` block.
+    """
+
+    __del__ = staticmethod(partial(_thread.interrupt_main, _STOP))
+
+
 class Stoppable(Protocol):
     stopped: ToolError | None
 
 
 _armed: Stoppable | None = None
+_stop: type[Cancelled] = Cancelled
 _shields = 0
 _users_handler: object = None
 
@@ -42,8 +54,10 @@ def on_main_thread() -> bool:
 
 
 def _raise_if_stopped() -> None:
+    global _stop
     if _armed is not None and _armed.stopped and not _shields:
-        raise Cancelled
+        stop, _stop = _stop, CancelledAgain
+        raise stop
 
 
 def _on_stop(number: int, frame: FrameType | None) -> None:
@@ -77,8 +91,8 @@ def install() -> None:
 
 def run_armed(call: Stoppable, function: Callable[[], T]) -> T:
     """Run `function` on the main thread, so that `deliver` and the Interrupt button can stop it."""
-    global _armed
-    outer = _armed
+    global _armed, _stop
+    outer, _stop = _armed, Cancelled
     # `signal.signal` is this plus conversions of enums, which take ten times as long.
     previous = _signal.signal(signal.SIGINT, _on_interrupt)
     try:

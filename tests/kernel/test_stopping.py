@@ -75,6 +75,34 @@ def test_a_time_limit_stops_even_a_function_that_swallows_the_first_stop(served)
     assert error_of(served.host.call("f"))["code"] == "TIMEOUT"
 
 
+@pytest.mark.parametrize("handler", ["except: continue", "except BaseException as e: log(repr(e))"])
+def test_loops_that_swallow_everything_are_stopped_and_still_clean_up(served, handler):
+    served.kernel.run(f"""
+        import itertools, threading
+        lock, steps, log = threading.Lock(), [], len
+        def retry():
+            while True:
+                try: [time.sleep(0.01) for _ in itertools.count()]
+                {handler}
+        @tool
+        def f():
+            try:
+                with lock:
+                    for _ in itertools.count():
+                        try:
+                            mark('begun.flag')
+                            retry()
+                        {handler}
+            finally:
+                steps.append('cleaned')
+                steps.append('up')
+    """)
+    call = served.host.begin("f")
+    served.until("begun.flag")
+    served.host.cancel(call)
+    assert served.kernel.value("steps, lock.locked()") == (["cleaned", "up"], False)
+
+
 def test_a_thread_is_answered_for_at_once_and_told_that_it_was_cancelled(served):
     served.kernel.run("""
         @tool(executor="thread", timeout=0.05)
