@@ -55,6 +55,7 @@ class Call:
     _timer: asyncio.TimerHandle | None = None
     _job: Callable[[], None] | None = None
     _reports = _lines = 0
+    _count = _earlier = 0.0  # progress in the present stage, and in those before it
     _last_report = (float("-inf"), 0.0)  # its value and time
 
     def __init__(
@@ -201,10 +202,16 @@ class Call:
         # numpy's numbers are not JSON, and neither are NaN and the infinities.
         progress, message = float(progress), None if message is None else str(message)
         total = float(total) if total is not None and math.isfinite(total) else None
+        if not math.isfinite(progress):
+            return
+        if progress < self._count:  # a new stage adds to the earlier ones
+            self._earlier += self._count
+        self._count = progress
+        progress, total = self._earlier + progress, total and self._earlier + total
         last, sent_at = self._last_report
         now = time.monotonic()
         too_soon = self._reports >= _PROGRESS_BURST and now - sent_at < 0.1 and progress != total
-        if last < progress < math.inf and not too_soon:  # MCP requires that progress grows
+        if last < progress and not too_soon:  # MCP requires that progress grows
             self._reports += 1
             self._last_report = progress, now
             self._notify("notifications/progress", progress=progress, total=total, message=message)
