@@ -6,6 +6,7 @@ literal or at the start of a word and has bounded repeats, so scrubbing takes li
 
 import os
 import re
+import sys
 from functools import cache, lru_cache
 from typing import Any
 
@@ -82,8 +83,23 @@ def redact(data: Any) -> Any:
 
 def _known_secrets() -> list[str]:
     exported = (os.environ.get(name, "") for name in os.environ if is_secret_variable(name))
-    values = {*_remembered, *(value for value in exported if len(value) >= _SHORTEST_SECRET)}
-    return sorted(values, key=len, reverse=True)
+    values = {*_remembered, *exported, *_notebook_secrets()}
+    return sorted((v for v in values if len(v) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def _notebook_secrets() -> list[str]:
+    """The values of secret-named variables, such as `API_KEY = getpass()`.
+
+    A plain word is left out, since a `token` may be one of a text, and an `ORDER_KEY` a column.
+    """
+    return [
+        value
+        for name, value in vars(sys.modules["__main__"]).copy().items()
+        if type(value) is str
+        and not name.startswith("_i")  # IPython's history, which has an entry for every cell
+        and is_secret_variable(name)
+        and not value.replace("_", "").isalpha()
+    ]
 
 
 def _scrub(text: str, known: list[str]) -> str:
