@@ -9,6 +9,7 @@ from IPython.display import display
 from jupyter_mcp.kernel.journal import redacted
 from jupyter_mcp.kernel.offers import Offer
 from jupyter_mcp.kernel.server import Server
+from jupyter_mcp.link.catalog import KINDS
 from jupyter_mcp.magics.markup import BAD, GOOD, MUTED, RULE, WARNING, code, element, frame
 from jupyter_mcp.wording import counted
 
@@ -25,13 +26,16 @@ class Line(NamedTuple):
     remark: str = ""
 
 
-def show_card(server: Server) -> None:
+def show_card(server: Server, *, again: bool = False) -> None:
+    """Show the card. A cell that has one already gets it updated, unless it asks `again`."""
     if not hasattr(server.shell, "kernel"):
         print(card_bundle(server)["text/plain"])
         return
     live = _live_card(server)
-    live.parent, live.shown = server.shell.kernel.get_parent(), card_bundle(server)
-    display(live.shown, raw=True, display_id=live.display_id)
+    parent = server.shell.kernel.get_parent()
+    has_one = not again and parent.get("header") == live.parent.get("header")
+    live.parent, live.shown = parent, card_bundle(server)
+    display(live.shown, raw=True, display_id=live.display_id, update=has_one)
 
 
 class _LiveCard:
@@ -93,7 +97,9 @@ def _row(line: Line) -> str:
 
 def _offer_lines(server: Server) -> list[Line]:
     offers = list(server.offers.values())
-    users = [offer for offer in offers if not offer.declared.builtin]
+    users = [
+        o for kind in KINDS for o in offers if o.declared.kind == kind and not o.declared.builtin
+    ]
     lines, last_label = [], ""
     for offer in users[:_MOST_OFFERS]:
         label = offer.declared.kind.replace("templates", "resources").capitalize()

@@ -31,8 +31,12 @@ def log_bundle(journal: Journal, ref: str | None) -> dict[str, str]:
 
 def _heading(record: Record) -> tuple[str, str, str]:
     who = f"{record.caller} ({record.host})" if record.host else record.caller
-    took = "" if record.duration is None else f" in {record.duration * 1000:,.1f} ms"
+    took = "" if record.duration is None else f" in {_duration(record.duration)}"
     return f"{record.ref}  {clock(record.received)}  {who}", record.name, record.outcome + took
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1000:.1f} ms" if seconds < 1 else f"{seconds:,.1f} s"
 
 
 def _indented(label: str, text: str) -> str:

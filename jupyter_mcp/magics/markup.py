@@ -8,7 +8,7 @@ from html import escape
 MUTED = "opacity:.72"
 CODE = "font-family:var(--jp-code-font-family,monospace);background:none;padding:0"
 GOOD = "color:var(--jp-success-color1,#388e3c)"
-WARNING = "color:var(--jp-warn-color1,#e67e00)"
+WARNING = "color:var(--jp-warn-color0,#e65100)"
 BAD = "color:var(--jp-error-color1,#e53935)"
 RULE = "1px solid var(--jp-border-color2,#8884)"
 

@@ -62,7 +62,7 @@ def status(shell: InteractiveShell, line: str) -> None:
     """Show what is served, and who is calling: %mcp status"""
     Parser("%mcp status").parse_line(line)
     the_server().follow()
-    show_card(the_server())
+    show_card(the_server(), again=True)
 
 
 def log(shell: InteractiveShell, line: str) -> None:

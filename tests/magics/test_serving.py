@@ -5,8 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.kernel.journal import Journal
 from jupyter_mcp.magics import WORDS
+from jupyter_mcp.magics.log import log_bundle
 from jupyter_mcp.quoting import split
+from jupyter_mcp.redaction import redact
 from support.docs import examples
 from support.hosts import error_of
 from support.programs import ROOT
@@ -34,6 +37,42 @@ def test_the_card_follows_hosts_errors_and_stopping_and_holds_no_markup_or_secre
     )
     served.kernel.run("%mcp stop")
     served.card("is not serving")
+
+
+def test_a_cell_gets_one_card_however_many_magics_it_has(served):
+    cell = served.kernel.run("""
+        def f(): pass
+        @prompt
+        def review(): pass
+        def g(): pass
+        %mcp add f
+        %mcp serve g
+    """)
+    assert [output["output_type"] for output in cell.outputs].count("display_data") == 1
+    assert re.search(r"Tools +f\(\)\s+g\(\)\s+Prompts", cell.bundles[-1]["text/plain"])
+    asked = served.kernel.run("%mcp add f\n%mcp status")
+    assert [output["output_type"] for output in asked.outputs].count("display_data") == 2
+
+
+def test_a_secret_in_a_variable_stays_out_of_the_card_the_log_and_errors(served):
+    served.kernel.run("""
+        API_KEY, token = "9f8e" * 4, "Penguins"
+        def weather():
+            print("asking with", API_KEY)
+            raise ValueError(f"401 for /{token}?appid={API_KEY}")
+        %mcp serve weather
+    """)
+    told = error_of(served.host.call("weather"))["message"]
+    for text in (told, served.kernel.run("%mcp status").text, served.kernel.run("%mcp log").text):
+        assert "/Penguins?appid=[REDACTED]" in text
+        assert "9f8e9f8e" not in text
+
+
+def test_the_log_gives_a_long_calls_duration_in_seconds():
+    journal = Journal("a")
+    for seconds in (0.0123, 185):
+        journal.open("f", "owner", None, {}, redact).duration = seconds
+    assert re.findall(" in (.*)", log_bundle(journal, None)["text/plain"]) == ["12.3 ms", "185.0 s"]
 
 
 def test_mcp_tool_serves_the_public_functions_that_its_cell_defines(served):
