@@ -18,6 +18,7 @@ from pydantic_core import to_json
 
 from jupyter_mcp.redaction import scrub
 from jupyter_mcp.results.columns import Column
+from jupyter_mcp.results.cut import Cut
 from jupyter_mcp.results.libraries import library_of
 from jupyter_mcp.results.scalars import simpler
 from jupyter_mcp.results.tables import Table, as_table
@@ -31,6 +32,7 @@ _MANY = 16  # items
 _DEPTH = 64  # JSON parsers have limits too
 _LONGEST_REPR = 10_000
 _SHORTENED_CELL = 2000
+_KEPT_TABLES = 8  # of one value, or they would crowd out the pages of other results
 _NUMBER_BITS = 14_000  # Python refuses to parse more than 4,300 digits
 _TEXT_BITS = 1_000_000
 _NOT_FINITE = {math.inf: "Infinity", -math.inf: "-Infinity"}
@@ -88,6 +90,7 @@ class Encoder:
         budget: About how many characters to produce before leaving things out.
         special: Asked about each value that would only be described; gives its JSON, or None.
         quote_big: Whether integers that a double would round become text.
+        keep: Stores a frame that has more rows than are shown, and gives its id.
 
     Attributes:
         lossy: Something was left out.
@@ -99,11 +102,14 @@ class Encoder:
         budget: int = BUDGET,
         special: Callable[[Any], Any] | None = None,
         quote_big: bool = False,
+        keep: Callable[[Table], str] | None = None,
     ) -> None:
         self.budget = budget
         self.lossy = self.has_big = False
         self._special = special
         self._quote_big = quote_big
+        self._keep = keep
+        self._kept = 0
         self._within: set[int] = set()
 
     def convert(self, value: Any) -> Any:
@@ -225,10 +231,15 @@ class Encoder:
             return None if getattr(array, "mask", False) else self.convert(array[()])
         if array.ndim == 1 and array.dtype.kind in "biuf":
             return self._list(array[: max(self.budget, 0) // _ITEM_COST + 1].tolist(), len(array))
+        if array.dtype.kind in "biuf" and 0 < array.size < self.budget // _ITEM_COST:
+            flat = array.ravel().tolist()
+            if _are_exact(flat, set(map(type, flat))):
+                self.budget -= array.size * _ITEM_COST
+                return array.tolist()
         return self._items(array, len(array))
 
     def _inner_table(self, table: Table) -> dict[str, Any]:
-        """A frame inside another value: its first rows, which cannot be paged."""
+        """A frame inside another value: its first rows, and an id of its own for the others."""
         rows = min(table.height, FIRST_ROWS)
         width = min(table.width, max(self.budget, 0) // (_ITEM_COST * (rows + 4)) + 1)
         self.budget -= width * (rows + 4) * _ITEM_COST
@@ -240,7 +251,12 @@ class Encoder:
         data["truncated"] = rows < table.height or width < table.width
         if data["truncated"]:
             self.lossy = True
-            data["note"] = "Only a table that is returned by itself can be paged."
+            data["note"] = "The rest needs a narrower call."
+        if rows < table.height and self._keep and self._kept < _KEPT_TABLES:
+            self._kept += 1
+            data["note"] = Cut(self._keep(table.freeze()), "rows", rows, table.height).advice(
+                0, rows
+            )
         return data
 
     def _record(self, value: Any) -> Any:
@@ -255,6 +271,10 @@ class Encoder:
             return self._mapping(value._asdict())  # type: ignore[attr-defined]
         if isinstance(value, Mapping | SimpleNamespace):
             return self._mapping(value if isinstance(value, Mapping) else vars(value))
+        if hasattr(
+            cls, "__geo_interface__"
+        ):  # a shape, whose repr is cut and whose SVG says nothing
+            return self.convert(value.__geo_interface__)
         if cls.__module__ == "sqlite3" and cls.__name__ == "Row":
             return self._mapping(dict(value))
         return NotImplemented
