@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.kernel import interrupts
@@ -18,6 +19,10 @@ _MOST_COMPLETIONS = 100  # the protocol's limit
 
 def present(call: Call, value: Any, capture: Capture) -> Message:
     """The result that carries the function's `value`."""
+    return capture.finishing(partial(_result, call, value, capture))
+
+
+def _result(call: Call, value: Any, capture: Capture) -> Message:
     if call.stopped:
         raise interrupts.Cancelled
     offer, server = call.offer, call.server

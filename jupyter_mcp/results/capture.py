@@ -2,44 +2,32 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import cached_property
-from typing import IO, Any, Self
+from typing import IO, Any, Self, TypeVar
 
+from jupyter_mcp.results.attribution import current as current
+from jupyter_mcp.results.attribution import holders, run_for, running
 from jupyter_mcp.results.descriptors import Diversion, are_watched, new_file, read_and_close
 from jupyter_mcp.results.encoding import FIRST_ROWS, shorten, well_formed
 from jupyter_mcp.results.figures import Figures, ThreadFigures
-from jupyter_mcp.results.images import Picture
+from jupyter_mcp.results.images import MOST_IMAGES, Picture
 from jupyter_mcp.results.markup import terminal_text
 from jupyter_mcp.results.paging import Room, table_page
-from jupyter_mcp.results.parts import Part, content_of, new_pictures
+from jupyter_mcp.results.parts import Part, content_of, sources, without_pictures
 from jupyter_mcp.results.progress import Progress, Report
 from jupyter_mcp.results.rich import SCRIPT_ONLY, WIDGET, from_bundle
 from jupyter_mcp.results.routes import OBJECT, Routes
 from jupyter_mcp.results.tables import Table
 
+T = TypeVar("T")
+
 _KEPT_PRINT = 500_000  # characters from the start, and as many from the end
 _KEPT_DISPLAYS = 50
 _DISPLAY_CHARACTERS = 50_000
 
-_context: ContextVar["Capture | None"] = ContextVar("jupyter_mcp_capture", default=None)
-_holders: list["Capture"] = []  # of the main thread; a tool that calls its own notebook nests
-
-
-def current() -> "Capture | None":
-    """The capture of the call that the running code belongs to."""
-    capture = _context.get()
-    if capture is not None and capture.active:
-        return capture
-    # Threads inherit no context. One that appeared while a tool held the kernel is that tool's.
-    for holder in _holders[-1:]:
-        if threading.current_thread() not in holder.other_threads:
-            return holder
-    return None
-
-
-_routes = Routes(current)
+_routes = Routes()
 
 
 class Transcript:
@@ -49,11 +37,12 @@ class Transcript:
         self._lock = threading.RLock()  # a finalizer may print in the middle of a write
         self._head = ""
         self._recent: deque[str] = deque()
-        self._length = self._dropped = 0
+        self._length = self._dropped = self.lines = 0
 
     def write(self, text: str) -> None:
         with self._lock:
             self._recent.append(text)
+            self.lines += text.count("\n")
             self._length += len(text) + 16  # short writes cost more than their characters
             if self._length > 6 * _KEPT_PRINT:
                 self._compact()
@@ -80,8 +69,7 @@ class Capture:
     Args:
         shell: The IPython shell, or None in a script.
         on_progress: Gets the progress, total and description of the tool's tqdm bars.
-        on_main: Whether the call holds the main thread. The threads that it starts are then
-            captured too.
+        on_main: Whether the call holds the main thread.
 
     Attributes:
         diverted: What went to descriptors 1 and 2.
@@ -93,7 +81,8 @@ class Capture:
         self.figures = Figures() if on_main else ThreadFigures()
         self.displays: dict[Any, list[Part]] = {}
         self.diverted = ""
-        self.other_threads: list[threading.Thread] = []
+        self._lines_before: dict[Any, int] = {}  # for each display, a count of printed lines
+        self._left_open: list[Any] = []
         self._shell = shell
         self._on_progress = on_progress
         self._diversion: Diversion | None = None
@@ -122,31 +111,38 @@ class Capture:
         return self.transcript.text() if "transcript" in self.__dict__ else ""
 
     def __enter__(self) -> Self:
-        self._outer = _context.get()
+        self._outer = running.get()
         self.active = True
-        _context.set(self)
+        running.set(self)
         self.resume()
         return self
 
     def __exit__(self, *_: object) -> None:
         try:
             self.resume()
-            self.figures.gather()
+            self._left_open = self.figures.gather()
             if "subprocess_output" in self.__dict__:
                 self.diverted = read_and_close(self.subprocess_output)
         finally:
             self.active = False
             self.suspend()
-            _context.set(self._outer)
+            running.set(self._outer)
+
+    def finishing(self, work: Callable[[], T]) -> T:
+        """Run `work`, which makes the result. Drawing a figure may warn, and a repr may print."""
+        self.active = True
+        try:
+            return run_for(self, work)
+        finally:
+            self.active = False
 
     def resume(self) -> None:
         """The tool has the thread. An asynchronous one gets it back at each step."""
-        if self in _holders:
+        if self in holders:
             return
         _routes.install(self._shell)
         if isinstance(self.figures, Figures):
-            self.other_threads = threading.enumerate()
-            _holders.append(self)
+            holders.append(self)
             self.figures.swap_in()
             if are_watched():
                 with suppress(OSError):  # a full disk must not fail every call
@@ -154,17 +150,17 @@ class Capture:
 
     def suspend(self) -> None:
         """The tool lets go of the thread, on which a cell may now run."""
-        if self in _holders and isinstance(self.figures, Figures):
+        if self in holders and isinstance(self.figures, Figures):
             if diversion := self._diversion:
                 self._diversion = None
                 self.diverted = (self.diverted + diversion.end())[:_KEPT_PRINT]
             self.figures.swap_out()
-            _holders.remove(self)
+            holders.remove(self)
 
     def display(self, bundle: dict[str, Any], display_id: str | None) -> None:
         """Take a display as it is now, since the tool may go on to change the object."""
         if display_id not in self.displays and len(self.displays) >= _KEPT_DISPLAYS:
-            self.displays["more"] = ["[More displays were left out.]"]
+            self._add("more", ["[More displays were left out.]"])
             return
         if OBJECT in bundle:
             if hasattr(type(bundle[OBJECT]), "model_id"):  # a widget, which lives in a browser
@@ -174,18 +170,52 @@ class Capture:
             form = None if WIDGET in bundle else from_bundle(bundle)
             parts = [_settled(form)] if form else []
         if parts != [SCRIPT_ONLY]:  # chart libraries display their loaders
-            self.displays[display_id or object()] = parts
+            self._add(display_id or object(), parts)
 
-    def parts(self, with_text: bool) -> list[Part]:
-        """The printed text, the displays and the figures; or only the pictures among them."""
-        drawn = self.figures.drawn
-        if not drawn and not self.displays and "transcript" not in self.__dict__:
-            return []
-        shown = [part for parts in list(self.displays.values()) for part in parts]
-        shown += new_pictures((p for figure in drawn for p in content_of(figure).parts), shown)
-        if not with_text:
-            return [part for part in shown if isinstance(part, Picture)]
-        return [printed, *shown] if (printed := self._written().rstrip()) else shown
+    def _add(self, key: Any, parts: list[Part]) -> None:
+        if key not in self.displays:
+            self._lines_before[key] = self.transcript.lines
+        self.displays[key] = parts
+
+    def clear_displays(self) -> None:
+        self.displays.clear()
+        self._lines_before.clear()
+
+    def show_figures(self) -> None:
+        """Display the open figures that are not among the displays yet, and close them."""
+        shown = self._shown()
+        for figure in self.figures.gather():
+            if id(figure) not in shown:
+                self.display({OBJECT: figure}, None)
+
+    def _shown(self) -> set[int]:
+        return sources(part for parts in list(self.displays.values()) for part in parts)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._left_open and not self.displays and "transcript" not in self.__dict__
+
+    def parts(self, besides: list[Part], with_text: bool) -> list[Part]:
+        """What a cell would show, or only its pictures; but none that is among `besides`."""
+        returned = sources(besides)
+        shown = returned | self._shown()
+        figures = [figure for figure in self._left_open if id(figure) not in shown]
+        drawn = [part for figure in figures[:MOST_IMAGES] for part in content_of(figure).parts]
+        drawn += [Picture(b"", "") for _ in figures[MOST_IMAGES:]]  # only counted, as left out
+        parts = without_pictures(self._in_order(), returned) + drawn
+        return parts if with_text else [part for part in parts if isinstance(part, Picture)]
+
+    def _in_order(self) -> list[Part]:
+        """Each display under the lines printed before it. A long text stays whole, to be paged."""
+        printed = self._written()
+        lines = printed.split("\n") if len(printed) <= _DISPLAY_CHARACTERS else [printed]
+        parts: list[Part] = []
+        start = 0
+        for key, displayed in list(self.displays.items()):
+            end = self._lines_before.get(key, start)
+            parts += ["\n".join(lines[start:end]).rstrip(), *displayed]
+            start = end
+        return [part for part in (*parts, "\n".join(lines[start:]).rstrip()) if part]
 
 
 def _settled(part: Part) -> Part:

@@ -6,9 +6,8 @@ On another thread a cell may need them meanwhile, so there the tool's figures st
 
 import sys
 from collections import OrderedDict
+from collections.abc import Iterable
 from typing import Any
-
-from jupyter_mcp.results.images import MOST_IMAGES
 
 _REGISTRY = "matplotlib._pylab_helpers"
 _INLINE = "matplotlib_inline.backend_inline"
@@ -17,14 +16,9 @@ PYPLOT_FUNCTIONS = ("figure", "gcf", "get_fignums", "close")
 
 
 class Figures:
-    """The figures of a call on the main thread.
-
-    Attributes:
-        drawn: The figures that the tool showed or left open, closed by now.
-    """
+    """The figures of a call on the main thread."""
 
     def __init__(self) -> None:
-        self.drawn: list[Any] = []
         self._own: OrderedDict[Any, Any] = OrderedDict()
         self._users: OrderedDict[Any, Any] | None = None
         self._pending: tuple[list[Any], bool] = ([], False)
@@ -48,24 +42,24 @@ class Figures:
             inline.show._to_draw, inline.show._draw_called = self._pending
         self._users = None
 
-    def gather(self) -> None:
-        """Take the tool's open figures, as showing them in a notebook would."""
+    def gather(self) -> list[Any]:
+        """Take the tool's open figures, and close them, as showing them in a notebook would."""
         registry = sys.modules.get(_REGISTRY)
         if not registry or self._users is None or not registry.Gcf.figs:
-            return
+            return []
+        figures = _not_blank(manager.canvas.figure for manager in registry.Gcf.figs.values())
         for manager in list(registry.Gcf.figs.values()):
-            _take(manager.canvas.figure, self.drawn)
             if manager in self._users.values():  # the tool asked for it, with `plt.sca` or the like
                 del registry.Gcf.figs[manager.num]
             else:
                 registry.Gcf.destroy(manager)
+        return figures
 
 
 class ThreadFigures:
     """The figures of a call on another thread, with its own `PYPLOT_FUNCTIONS`."""
 
     def __init__(self) -> None:
-        self.drawn: list[Any] = []
         self._open: dict[Any, Any] = {}  # by number or name, with the current one last
 
     def figure(self, num: Any = None, *args: Any, clear: bool = False, **options: Any) -> Any:
@@ -101,12 +95,10 @@ class ThreadFigures:
         elif self._open:
             self._open.pop(self._key_of(self.gcf() if fig is None else fig), None)
 
-    def gather(self) -> None:
-        for figure in self._open.values():
-            _take(figure, self.drawn)
-        self._open.clear()
+    def gather(self) -> list[Any]:
+        figures, self._open = self._open, {}
+        return _not_blank(figures.values())
 
 
-def _take(figure: Any, drawn: list[Any]) -> None:
-    if len(figure.get_children()) > 1 and len(drawn) <= MOST_IMAGES:
-        drawn.append(figure)  # one too many, so that the result says there are more
+def _not_blank(figures: Iterable[Any]) -> list[Any]:
+    return [figure for figure in figures if len(figure.get_children()) > 1]

@@ -1,6 +1,6 @@
 """Sorts a value into what it is to a host: text, a table, pictures or content blocks."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, is_dataclass
 from numbers import Number
 from typing import Any
@@ -12,6 +12,7 @@ from jupyter_mcp.results.rich import from_object
 from jupyter_mcp.results.tables import Table, as_table
 
 Part = str | Table | Picture | Block
+Keep = Callable[[Table], str]
 
 _MOST_BLOCKS = 1000
 
@@ -34,24 +35,24 @@ class Content:
     is_scalar: bool = False
 
 
-def content_of(value: Any, quote_big: bool = False) -> Content:
-    """Never fails: what cannot be shown is described."""
+def content_of(value: Any, quote_big: bool = False, keep: Keep | None = None) -> Content:
+    """Never fails: what cannot be shown is described. The options are those of `Encoder`."""
     if type(value) is str:
         return Content([value], value)
     try:
         if (held := unpacked(value)) is not value:
-            return content_of(held, quote_big)
+            return content_of(held, quote_big, keep)
         if type(value) not in (int, float, bool) and (parts := _own_parts(value)):
             return Content(parts, parts[0] if isinstance(parts[0], str) else None)
     except Exception as error:  # noqa: BLE001 - drawing and displaying are the user's code
         text = f"{safe_repr(value)} (showing it failed with {type(error).__name__})"
         return Content([text], text)
-    return _as_data(value, quote_big)
+    return _as_data(value, quote_big, keep)
 
 
-def _as_data(value: Any, quote_big: bool = False) -> Content:
+def _as_data(value: Any, quote_big: bool = False, keep: Keep | None = None) -> Content:
     pictures = _Pictures()
-    encoder = Encoder(special=pictures.mention, quote_big=quote_big)
+    encoder = Encoder(special=pictures.mention, quote_big=quote_big, keep=keep)
     data = encoder.convert(value)
     is_text = isinstance(data, str) and not isinstance(value, Number)
     is_scalar = not is_text and not isinstance(data, list | dict)
@@ -84,9 +85,8 @@ def _own_parts(value: Any) -> list[Part]:
 def _is_for_display(value: Any) -> bool:
     """A record is worth more as data than as any display of its own, other than a picture."""
     cls = type(value)
-    is_record = (
-        isinstance(value, dict | list | tuple) or is_dataclass(cls) or hasattr(cls, "model_dump")
-    )
+    is_record = isinstance(value, dict | list | tuple) or is_dataclass(cls)
+    is_record = is_record or hasattr(cls, "model_dump") or hasattr(cls, "__geo_interface__")
     return not is_record or hasattr(cls, "_repr_png_") or hasattr(cls, "_repr_jpeg_")
 
 
@@ -118,7 +118,11 @@ class _Pictures:
         return isinstance(data, str) and data.startswith("<image ")
 
 
-def new_pictures(parts: Iterable[Part], shown: Iterable[Part]) -> list[Part]:
-    """`parts` without the pictures of what is `shown` already."""
-    sources = {id(part.source) for part in shown if isinstance(part, Picture)} - {id(None)}
-    return [p for p in parts if not (isinstance(p, Picture) and id(p.source) in sources)]
+def sources(parts: Iterable[Part]) -> set[int]:
+    """The ids of the figures and images of which `parts` has pictures."""
+    return {id(part.source) for part in parts if isinstance(part, Picture)} - {id(None)}
+
+
+def without_pictures(parts: Iterable[Part], shown: set[int]) -> list[Part]:
+    """`parts` without the pictures of the `sources` that are `shown` already."""
+    return [p for p in parts if not (isinstance(p, Picture) and id(p.source) in shown)]

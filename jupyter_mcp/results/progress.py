@@ -2,9 +2,12 @@
 
 import inspect
 import io
+import weakref
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any
+
+from jupyter_mcp.results.attribution import current
 
 if TYPE_CHECKING:
     from jupyter_mcp.results.capture import Capture
@@ -16,27 +19,22 @@ _DRAWN = {"tqdm.notebook", "tqdm.auto", "tqdm.rich", "tqdm.gui", "tqdm.tk"}
 
 
 class Progress:
-    """One rising count for a call: bars in a row add up, and a bar inside another is silent."""
+    """Reports the count of one bar at a time, so that a bar inside another is silent."""
 
     def __init__(self, report: Report) -> None:
         self._report = report
-        self._leader: int | None = None
-        self._finished = 0.0
-        self._reported = -1.0
+        self._leader: Callable[[], Any] = lambda: None  # weak: a dropped bar closes itself
 
     def show(self, bar: Any) -> None:
-        if self._leader is None:
-            self._leader = id(bar)
-        if self._leader == id(bar) and (done := self._finished + bar.n) > self._reported:
-            self._reported = float(done)
-            total = float(self._finished + bar.total) if bar.total else None
-            self._report(self._reported, total, str(bar.desc).removesuffix(": ") or None)
+        if _is_under_way(bar) and not _is_under_way(self._leader()):
+            self._leader = weakref.ref(bar)
+        if self._leader() is bar:
+            self._report(bar.n, bar.total or None, str(bar.desc).removesuffix(": ") or None)
 
-    def finish(self, bar: Any) -> None:
-        self.show(bar)
-        if self._leader == id(bar):
-            self._leader = None
-            self._finished += bar.n
+
+def _is_under_way(bar: Any) -> bool:
+    """A bar that is updated by hand is often left full, and never closed."""
+    return bar is not None and not bar.disable and not (bar.total and bar.n >= bar.total)
 
 
 class _Nowhere(io.TextIOBase):
@@ -57,13 +55,13 @@ class _Reporting:
             self.capture.progress.show(self)
 
     def close(self) -> None:
-        if not getattr(self, "disable", True) and self.capture.active:
-            self.capture.progress.finish(self)
+        if hasattr(self, "disable"):  # its constructor may have failed
+            self.display()
         super().close()  # type: ignore[misc]
 
 
 @cache
-def install(current: Callable[[], "Capture | None"]) -> None:
+def install() -> None:
     """Route the making of bars. tqdm loads now, or a tool that imports it would slip past."""
     try:
         from tqdm.asyncio import tqdm_asyncio

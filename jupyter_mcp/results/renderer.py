@@ -23,7 +23,7 @@ from jupyter_mcp.results.paging import (
     table_page,
     text_page,
 )
-from jupyter_mcp.results.parts import Content, content_of, new_pictures
+from jupyter_mcp.results.parts import Content, Keep, content_of
 from jupyter_mcp.results.shelf import Shelf
 
 Result = dict[str, Any]
@@ -57,19 +57,22 @@ class Renderer:
             owner: Who may ask for the further pages.
             show_output: Whether the caller gets printed and displayed text. Pictures always go.
         """
-        output = captured.parts(show_output) if captured else []
         strict = output_schema is not None
-        if not output and not strict and (simple := _simple(value, limit)):
+        if not strict and (not captured or captured.is_empty) and (simple := _simple(value, limit)):
             return simple
 
-        content, members = _content(value, quote_big=strict)
+        keep = partial(self.shelf.keep, owner)
+        content, members = _content(value, strict, keep)
+        output = (
+            captured.parts(content.parts, show_output) if captured and not captured.is_empty else []
+        )
         own = [] if value is None and output and not strict else content.parts
-        parts = own + new_pictures(output, own) if output else own
+        parts = own + output
         # Hosts that have structured content may show nothing else, so it must be all there is.
         whole = type(content.data) is dict and len(parts) == 1 and not content.has_big
         # It repeats the text, so each gets half of the bytes.
         room = Room(limit, MOST_BYTES // 2 if strict or whole or members else MOST_BYTES)
-        layout = Layout(parts, room, partial(self.shelf.keep, owner, lossy=content.lossy), strict)
+        layout = Layout(parts, room, partial(keep, lossy=content.lossy), strict)
         page = layout.first or Page("")
         result: Result = {"content": _with_text(layout.blocks), **members}
         if meta := _meta(page, lossy=content.lossy, is_scalar=content.is_scalar and bool(own)):
@@ -121,7 +124,7 @@ def _meta(first: Page, *, lossy: bool, is_scalar: bool) -> Result:
     return (cut.to_meta() if cut else {}) | ({JSON_KEY: True} if is_scalar else {})
 
 
-def _content(value: Any, quote_big: bool) -> tuple[Content, Result]:
+def _content(value: Any, quote_big: bool, keep: Keep) -> tuple[Content, Result]:
     """The value's content, and what else it says about the result."""
     if type(value) in (map, filter, zip, enumerate):
         value = generators.collect(value, MOST_BYTES)
@@ -142,7 +145,7 @@ def _content(value: Any, quote_big: bool) -> tuple[Content, Result]:
             members["structuredContent"] = data
         content.data = members.get("structuredContent")
         return content, members
-    return content_of(value, quote_big), {}
+    return content_of(value, quote_big, keep), {}
 
 
 def _with_text(blocks: list[Result]) -> list[Result]:

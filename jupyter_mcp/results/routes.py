@@ -8,15 +8,19 @@ the output of whatever runs beside the tool.
 import builtins
 import functools
 import getpass
+import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import CellType, FunctionType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.results import progress
+from jupyter_mcp.results.attribution import current, run_for
 from jupyter_mcp.results.descriptors import are_watched
 from jupyter_mcp.results.figures import PYPLOT_FUNCTIONS
 
@@ -30,10 +34,9 @@ _MARK = "_jupyter_mcp_route"
 
 
 class Routes:
-    """Installs the routes. `current` gives the capture of the code that is running, if any."""
+    """Installs the routes."""
 
-    def __init__(self, current: Callable[[], "Capture | None"]) -> None:
-        self._current = current
+    def __init__(self) -> None:
         self._checked: tuple[Any, ...] = ()
 
     def install(self, shell: Any) -> None:
@@ -48,13 +51,16 @@ class Routes:
                     self._route(stream, "write", _write)
         self._route(builtins, "input", _refuse_input)
         self._route(getpass, "getpass", _refuse_input)
+        self._route(threading.Thread, "start", _start)
+        self._route(ThreadPoolExecutor, "submit", _submit)
         if are_watched():
+            self._route(os, "system", _system)
             self._route(subprocess.Popen, "__init__", _spawn)
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             self._route(pyplot, "show", _show)
             for name in PYPLOT_FUNCTIONS:
                 self._route(pyplot, name, functools.partial(_draw, name))
-        progress.install(self._current)
+        progress.install()
         if shell is not None:
             self._route(shell, "ask_exit", _exit)
             self._route(shell.display_formatter, "format", _format)
@@ -78,7 +84,6 @@ class Routes:
         original = getattr(holder, name, None)
         if original is None or getattr(original, _MARK, None) is original:
             return
-        current = self._current
 
         @functools.wraps(original)
         def route(*args: Any, **kwargs: Any) -> Any:
@@ -111,6 +116,28 @@ def _write(capture: "Capture", text: str) -> Any:
     return len(text)
 
 
+def _start(capture: "Capture", thread: Any) -> Any:
+    """Threads inherit no context, so one that a tool starts is told whose it is."""
+    thread.run = functools.partial(run_for, capture, thread.run)
+    return NotImplemented
+
+
+def _submit(capture: "Capture", pool: Any, *job: Any, **kwargs: Any) -> Any:
+    """In a pool, the job is the tool's and the thread is not: its next job may be a cell's."""
+    pickles = type(pool).__name__ == "InterpreterPoolExecutor"
+    if pickles or not job or job[0] is run_for:
+        return NotImplemented
+    return run_for(None, ThreadPoolExecutor.submit, pool, run_for, capture, *job, **kwargs)
+
+
+def _system(capture: "Capture", command: Any) -> Any:
+    """Off the main thread, go through `_spawn`, and give the wait status as `os.system` does."""
+    if capture.on_main:
+        return NotImplemented
+    code = subprocess.call(command, shell=True, close_fds=False)
+    return code << 8 if code >= 0 else -code
+
+
 def _spawn(capture: "Capture", popen: Any, *args: Any, **options: Any) -> Any:
     """Off the main thread, give a subprocess a file in place of the descriptors of the cells."""
     inherited = [name for name in ("stdout", "stderr") if options.get(name) is None]
@@ -132,7 +159,7 @@ def _exit(_: "Capture") -> NoReturn:
 
 
 def _show(capture: "Capture", *_: Any, **__: Any) -> None:
-    capture.figures.gather()
+    capture.show_figures()
 
 
 def _draw(name: str, capture: "Capture", *args: Any, **kwargs: Any) -> Any:
@@ -153,4 +180,4 @@ def _publish(
 
 
 def _clear(capture: "Capture", *_: Any, **__: Any) -> None:
-    capture.displays.clear()
+    capture.clear_displays()

@@ -1,6 +1,7 @@
 """Capture outside IPython, as in a script."""
 
 import io
+import itertools
 import sys
 
 import pytest
@@ -71,7 +72,25 @@ def test_endless_displays_are_bounded(capture):
     assert texts(render(None, captured)) == [*map(str, range(50)), "[More displays were left out.]"]
 
 
-def test_bars_in_a_row_add_up_and_inner_ones_are_silent(capture):
+def test_text_and_displays_keep_their_order(capture):
+    with capture() as captured:
+        for name in "AB":
+            print(f"{name}:")
+            print("working", end="\r")
+            captured.display({"text/plain": name.lower()}, None)
+        print("end")
+    assert texts(render(None, captured)) == ["A:", "a", "B:", "b", "end"]
+
+
+def test_a_long_text_around_displays_can_be_paged_to_its_end(capture):
+    with capture() as captured:
+        for letter in "xyz":
+            print(letter * 100_000)
+            captured.display({"text/plain": "shown"}, None)
+    assert "".join(pages(render(None, captured))).split() == [c * 100_000 for c in "xyz"]
+
+
+def test_one_bar_at_a_time_is_reported_and_inner_ones_are_silent(capture):
     class Download(tqdm):
         def reach(self, n):
             self.update(n - self.n)
@@ -80,8 +99,13 @@ def test_bars_in_a_row_add_up_and_inner_ones_are_silent(capture):
     with capture(lambda *report: reports.append(report)) as captured:
         for _ in tqdm([1, 2], desc="outer", mininterval=0):
             list(tqdm(range(5), mininterval=0))
-        with Download(disable=None) as bar:
+        never_closed = tqdm(total=1, mininterval=0)
+        never_closed.update()
+        with Download(disable=None, mininterval=0) as bar:
             bar.reach(10)
         list(tqdm(range(5), disable=True))
-    assert reports == [(0, 2, "outer"), (1, 2, "outer"), (2, 2, "outer"), (12, None, None)]
+        never_closed.close()
+    outer = [(n, 2, "outer") for n in range(3)]
+    later = [(0, 1, None), (1, 1, None), (0, None, None), (10, None, None)]
+    assert [report for report, _ in itertools.groupby(reports)] == outer + later
     assert captured.printed == sys.stdout.getvalue() == ""

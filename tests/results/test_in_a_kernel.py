@@ -63,14 +63,49 @@ def test_a_tool_that_only_prints_gives_that_text(served):
     assert texts(call(served, "def f(): print('hello')")) == ["hello"]
 
 
-def test_threads_that_a_tool_starts_are_captured(served):
-    code = """
+@pytest.mark.parametrize("executor", [None, "thread"])
+def test_the_threads_that_a_tool_starts_and_its_jobs_in_any_pool_are_captured(served, executor):
+    code = f"""
         from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor(1)
+        pool.submit(int).result()
+        @tool(executor={executor!r})
         def f():
-            with ThreadPoolExecutor(1) as pool:
-                pool.submit(print, "from a thread")
+            pool.submit(print, "a job", end="!\\n").result()
+            thread = threading.Thread(target=print, args=["a thread"])
+            thread.start()
+            thread.join()
     """
-    assert texts(call(served, code)) == ["from a thread"]
+    assert texts(call(served, code)) == ["a job!\na thread"]
+
+
+def test_a_cells_job_is_not_the_tools_on_a_thread_that_the_tool_made_a_pool_start(served):
+    served.kernel.run("""
+        from concurrent.futures import ThreadPoolExecutor
+        pool = ThreadPoolExecutor(1)
+        @tool(executor="thread")
+        def f():
+            pool.submit(print, "tool").result()
+            mark("waiting.flag")
+            until("go.flag")
+    """)
+    number = served.host.begin("f")
+    served.until("waiting.flag")
+    served.kernel.run("pool.submit(print, 'cell', flush=True).result()")
+    served.mark("go.flag")
+    assert texts(served.host.finish(number)) == ["tool"]
+    served.kernel.unclaimed.clear()  # ipykernel may take the thread's text for another cell's
+
+
+def test_what_a_function_prints_on_the_threads_of_polars_is_captured_each_time(served):
+    code = """
+        import polars as pl
+        def f():
+            noisy = pl.col("a").map_batches(lambda s: print("udf") or s, return_dtype=pl.Int64)
+            pl.LazyFrame({"a": [1], "g": [1]}).group_by("g").agg(noisy).collect()
+    """
+    results = [call(served, code), *(served.host.call("f") for _ in range(4))]
+    assert all("udf" in text_of(result) for result in results)
 
 
 def test_a_tools_own_redirection_works_across_awaits(served):
@@ -172,6 +207,39 @@ def test_a_tool_on_a_thread_draws_beside_a_cell_that_draws(served, drawing):
     assert served.kernel.value("state") == (1, 1, "")
 
 
+def test_a_figure_is_sent_as_it_was_when_shown_unless_the_output_was_cleared(served):
+    code = """
+        import matplotlib.pyplot as plt
+        from IPython.display import clear_output
+        def f():
+            for epoch in range(3):
+                clear_output(wait=True)
+                figure = plt.figure(figsize=(1, 1))
+                figure.suptitle(f"Epoch {epoch}")
+                plt.show()
+                figure.clear()
+    """
+    assert texts(call(served, code)) == ["A figure: Epoch 2"]
+
+
+def test_figures_past_the_limit_are_counted(served):
+    code = """
+        import matplotlib.pyplot as plt
+        def f():
+            for _ in range(23): plt.figure(figsize=(1, 1)).suptitle("a")
+    """
+    result = call(served, code)
+    assert (len(images(result)), texts(result)[-1][:7]) == (20, "[3 more")
+
+
+def test_a_warning_from_drawing_the_result_goes_with_it(served):
+    code = """
+        import matplotlib.pyplot as plt
+        def f(): return plt.figure().suptitle("売上")
+    """
+    assert "missing from" in texts(call(served, code))[-1]
+
+
 def test_a_failed_tool_leaves_no_figure_behind(served):
     code = "import matplotlib.pyplot as plt\ndef f(): plt.plot([1]); 1 / 0"
     assert error_of(call(served, code))["code"] == "TOOL_ERROR"
@@ -267,6 +335,23 @@ def test_tqdm_bars_become_rising_progress_and_leave_no_noise(served, flavour):
     assert "100%" in served.kernel.run("import tqdm\nfor _ in tqdm.trange(2): pass").text
 
 
+def test_a_count_that_starts_again_adds_to_the_progress(served):
+    served.kernel.run("""
+        from tqdm import tqdm
+        @tool
+        def f(ctx: Context):
+            ctx.progress(50, 50, "load")
+            ctx.progress(3, 3, "fit")
+            bar = tqdm(total=2, desc="test", mininterval=0)
+            for _ in range(2):
+                bar.reset()
+                bar.update(2)
+    """)
+    served.host.request("tools/call", {"name": "f", "_meta": {"progressToken": "p"}})
+    reports = served.host.notifications("notifications/progress")
+    assert [(r["progress"], r["total"]) for r in reports] == [(n, n) for n in (50, 53, 55, 57)]
+
+
 @pytest.mark.parametrize("statement", ["input()", "getpass.getpass()", "ask()"])
 def test_asking_for_keyboard_input_fails_the_call(served, statement):
     code = f"import getpass\nfrom getpass import getpass as ask\ndef f(): {statement}"
@@ -325,7 +410,8 @@ def test_what_a_tool_writes_to_a_descriptor_goes_to_the_log_alone(home, monkeypa
         def pooled(): return plain()
         @tool(executor="thread")
         def threaded():
-            subprocess.run("echo {raw >&2; echo {child; printf {buffered", shell=True)
+            subprocess.run("echo {raw >&2; echo {child", shell=True)
+            assert os.waitstatus_to_exitcode(os.system("printf {buffered; exit 3")) == 3
             return subprocess.check_output("printf done", shell=True, text=True)
         %mcp add plain awaited
     """

@@ -1,5 +1,6 @@
 import datetime as dt
 import json
+import re
 import tracemalloc
 from decimal import Decimal
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.results.columns import arrow_column
-from support.results import cut_of, data, pages, render, renderer, texts
+from support.results import LIMIT, cut_of, data, pages, render, renderer, texts
 
 NAN = float("nan")
 LIBRARIES = {
@@ -198,12 +199,23 @@ def test_a_styler_gives_its_data_without_what_it_hides():
     assert (names(table), table["rows"]) == (["k", "v"], [["a", 2.0], ["b", 4.0]])
 
 
-def test_a_frame_inside_a_value_gives_its_first_rows_and_says_so(frame):
+def test_a_frame_inside_a_value_gives_its_first_rows_and_an_id_for_the_others(frame):
     result = render({"small": frame({"n": [1]}), "large": frame({"n": range(500)})})
     inner = json.loads(texts(result)[0])
     assert (inner["small"]["rows"], inner["small"]["truncated"]) == ([[1]], False)
     assert (len(inner["large"]["rows"]), inner["large"]["truncated"]) == (100, True)
     assert cut_of(result).lossy
+    (key,) = re.findall(r'id="(.*)", offset=100', inner["large"]["note"])
+    rest = json.loads(texts(renderer.page(key, 100, owner="ana", limit=LIMIT))[0])
+    assert inner["large"]["rows"] + rest["rows"] == [[n] for n in range(500)]
+
+
+def test_many_frames_inside_a_value_leave_the_pages_of_other_results():
+    frame = pd.DataFrame({"n": range(101)})
+    earlier = render(frame)
+    notes = [table["note"] for table in data([frame] * 40)]
+    assert ["narrower call" in note for note in notes] == [False] * 8 + [True] * 32
+    assert len(pages(earlier)) == 2
 
 
 @pytest.mark.parametrize("library", ["polars", "arrow"])

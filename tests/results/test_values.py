@@ -380,3 +380,15 @@ def test_another_servers_result_is_passed_on_as_data_and_not_as_its_display():
 def test_a_numpy_duration_keeps_its_unit():
     spans = [np.timedelta64(3, "M"), np.timedelta64(-1, "Y"), np.timedelta64(5, "ps")]
     assert data(spans) == ["P3M", "-P1Y", "5 picoseconds"]
+
+
+def test_a_shape_is_its_geojson_and_not_a_drawing():
+    class Point:
+        __geo_interface__ = property(lambda _: {"type": "Point", "coordinates": (1.0, 2.0)})
+
+        def _repr_svg_(self):
+            return "<svg><circle/></svg>"
+
+    shape = {"type": "Point", "coordinates": [1.0, 2.0]}
+    assert data(Point()) == shape
+    assert data(pd.DataFrame({"geometry": [Point()]}))["rows"] == [[shape]]
