@@ -4,6 +4,7 @@ A signal can arrive late, when the user's cell has begun. So the signal carries 
 handler raises only while a call is armed, and only if that very call was told to stop.
 """
 
+# `signal` is this plus conversions of enums, which take ten times as long.
 import _signal  # type: ignore[import-not-found]
 import _thread
 import signal
@@ -85,7 +86,7 @@ def _on_interrupt(number: int, frame: FrameType | None) -> None:
 def install() -> None:
     """Take the stop signal, from the main thread. A handler of the user's goes on working."""
     global _users_handler
-    if (previous := signal.signal(_STOP, _on_stop)) is not _on_stop:
+    if (previous := _signal.signal(_STOP, _on_stop)) is not _on_stop:
         _users_handler = previous
 
 
@@ -93,7 +94,6 @@ def run_armed(call: Stoppable, function: Callable[[], T]) -> T:
     """Run `function` on the main thread, so that `deliver` and the Interrupt button can stop it."""
     global _armed, _stop
     outer, _stop = _armed, Cancelled
-    # `signal.signal` is this plus conversions of enums, which take ten times as long.
     previous = _signal.signal(signal.SIGINT, _on_interrupt)
     try:
         _armed = call

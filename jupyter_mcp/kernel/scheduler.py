@@ -16,6 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from jupyter_mcp.kernel.interrupts import on_main_thread
 from jupyter_mcp.kernel.mainthread import MainThread
@@ -64,12 +65,15 @@ class Scheduler:
 
     def cell_started(self, info: object = None) -> None:
         if on_main_thread():  # subshells have threads of their own
-            self.cells, self._disturbed = _cells_on_stack(), True
+            # Counted afresh when in doubt, so that one missed event cannot hold calls for ever.
+            self.cells = _cells_on_stack() if self.cells else 1
+            self._disturbed = True
 
-    def cell_ended(self, result: object = None) -> None:
+    def cell_ended(self, result: Any = None) -> None:
         if not on_main_thread():
             return
-        self.cells = max(0, self.cells - 1)  # an empty cell ends without having started
+        if self.cells and (not result or result.info.raw_cell.strip()):  # or else it never started
+            self.cells -= 1
         if self.cells or self.in_job:
             return
         self.context = contextvars.copy_context()
@@ -124,7 +128,6 @@ class Scheduler:
 
 
 def _cells_on_stack() -> int:
-    """Counted afresh for each cell, so that one missed event cannot hold calls for ever."""
     frames = (frame for frame, _ in traceback.walk_stack(None))
     running = (frame for frame in frames if frame.f_code.co_name == "run_cell_async")
     return sum(not frame.f_locals.get("silent") for frame in running)  # those fire no events

@@ -23,7 +23,8 @@ def test_a_call_runs_on_the_main_thread_with_the_settings_of_the_last_cell(serve
 def test_a_call_waits_for_a_cell_also_while_that_awaits(served):
     served.kernel.run("state = 'before'\ndef f(): return state\n%mcp add f")
     cell = served.kernel.submit("""
-        state = 'half-way'
+        get_ipython().run_cell("state = 'half-way'")
+        get_ipython().run_cell("")
         mark('begun.flag')
         await asyncio.to_thread(until, 'go.flag')
         state = 'after'
