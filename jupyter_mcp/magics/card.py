@@ -84,7 +84,10 @@ def card_bundle(server: Server) -> dict[str, str]:
     groups = (lines[: len(offers)], lines[len(offers) :])
     ruled = f"border-top:{RULE};margin-top:6px;padding-top:6px"
     blocks = [element("div", *map(_row, group), style=ruled) for group in groups if group]
-    return {"text/plain": "\n".join(text), "text/html": str(frame(heading, *blocks))}
+    # By these, the JupyterLab extension finds cards that have lost their display id.
+    classes = "jp-mcp-card jp-mcp-serving" if server.is_serving else "jp-mcp-card"
+    html = frame(heading, *blocks, classes=classes)
+    return {"text/plain": "\n".join(text), "text/html": str(html)}
 
 
 def _row(line: Line) -> str:

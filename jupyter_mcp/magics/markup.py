@@ -28,11 +28,11 @@ def code(text: str, style: str = "") -> Html:
     return element("code", text, style=f"{CODE};{style}")
 
 
-def frame(*children: str) -> Html:
+def frame(*children: str, classes: str = "") -> Html:
     """The box around an output. MathJax is kept from reading dollar signs in it as formulas."""
     style = (
         f"border:{RULE};border-radius:6px;padding:8px 12px;max-width:60em;line-height:1.55;"
         "font-size:var(--jp-ui-font-size1,13px);overflow-wrap:anywhere"
     )
     box = element("div", *children, style=style)
-    return Html(f'<div class="tex2jax_ignore mathjax_ignore">{box}</div>')
+    return Html(f'<div class="{classes} tex2jax_ignore mathjax_ignore">{box}</div>')

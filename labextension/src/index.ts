@@ -6,6 +6,7 @@ import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { IStatusBar } from '@jupyterlab/statusbar';
 import { Signal } from '@lumino/signaling';
 
+import { keepCardsTrue } from './cards';
 import { callHighlighting } from './highlighting';
 import { serveLine, startServing } from './kernel';
 import { keepMarked } from './marks';
@@ -63,6 +64,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
       tabs.set(notebook, tab);
       tab.changed.connect(() => tab === current() && redraw());
       keepMarked(tab);
+      keepCardsTrue(tab);
     };
     notebooks.forEach(adopt);
     notebooks.widgetAdded.connect((_, notebook) => adopt(notebook));

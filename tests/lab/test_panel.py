@@ -283,8 +283,19 @@ def test_a_connected_servers_tool_becomes_a_highlighted_cell_that_runs(tab):
     expect(tab.cell(1).locator(".jp-OutputArea")).to_contain_text("score")
 
 
-def test_the_panel_follows_a_restart(jupyter, tab):
+def test_the_panel_and_the_card_follow_a_restart(jupyter, tab):
+    tab.run(first="%mcp status")
+    card = tab.cell(0).locator(".jp-mcp-card > div")
+    expect(card).to_contain_text("Serving")
     tab.page.evaluate("notebook.sessionContext.restartKernel()")
     expect(tab.panel).to_contain_text("Not serving")
-    tab.run(again="def anew(): pass\n%mcp serve anew")
+    expect(card).to_have_css("opacity", "0.5")
+
+    # As after a reload, Jupyter does not know the display id that the new kernel updates.
+    jupyter.attach(tab.kernel_id).run("def anew(): pass\n%mcp serve anew")
     expect(tab.row("Tools", "anew")).to_be_visible()
+    expect(card).to_contain_text("anew()")
+    expect(card).to_have_css("opacity", "1")
+    with HttpHost(f"{jupyter.url}mcp", jupyter.token) as host:
+        host.call("anew")
+    expect(card).to_contain_text("test-host")
