@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from importlib.metadata import distribution
 from itertools import chain
 from pathlib import Path
@@ -83,16 +83,27 @@ def _kernel(name: str, python: list[str]) -> _Finding:
     if not shutil.which(python[0]):
         fact = f"The kernel {name} starts {python[0]}, which is gone."
         return _Finding(fact, _run("jupyter", "kernelspec", "remove", name))
-    fix = _run(*python, "-m", "pip", "install", _source())
     try:
         version, automatic = _output([*python, "-c", _KERNEL_PROBE]).split()[-2:]
     except UsageError as error:
-        return _Finding(f"The kernel {name} cannot use jupyter_mcp: {error}", fix)
+        return _Finding(f"The kernel {name} cannot use jupyter_mcp: {error}", _install_in(python))
     if version != __version__:
-        return _Finding(f"The kernel {name} has jupyter_mcp {version}, not {__version__}.", fix)
+        fact = f"The kernel {name} has jupyter_mcp {version}, not {__version__}."
+        return _Finding(fact, _install_in(python))
     fact = f"The kernel {name} has jupyter_mcp."
     advice = None if automatic == "True" else "In its notebooks, first run: %load_ext jupyter_mcp"
     return _Finding(fact, advice, ok=True)
+
+
+def _install_in(python: list[str]) -> str:
+    with_pip = _run(*python, "-m", "pip", "install", _source())
+    try:
+        _output([*python, "-c", "import pip"])
+    except UsageError:  # as in an environment that uv made
+        if shutil.which("uv") and len(python) == 1:
+            return _run("uv", "pip", "install", "--python", *python, _source())
+        return f"{_run(*python, '-m', 'ensurepip')}\n    {with_pip}"
+    return with_pip
 
 
 def _source() -> str:
@@ -117,14 +128,12 @@ def _extensions() -> Iterator[_Finding]:
 
 
 def _hosts() -> Iterator[_Finding]:
-    scopes: Sequence[Scope] = ("user", "project")
     nothing = True
     for host in HOSTS.values():
-        for scope in scopes:
-            if scope == "user" or (host.project_file and host.file(scope) != host.file("user")):
-                for finding in _config(host, scope):
-                    nothing = False
-                    yield finding
+        for scope in host.scopes:
+            for finding in _config(host, scope):
+                nothing = False
+                yield finding
     if nothing:
         fix = f"Run: jupyter mcp install HOST, for one of {', '.join(HOSTS)}"
         yield _Finding("No host has an entry for your notebooks.", fix)
@@ -136,17 +145,26 @@ def _config(host: Host, scope: Scope) -> Iterator[_Finding]:
     except UsageError as error:
         yield _Finding(f"{host.title}: {error}")
         return
-    for name, entry in entries_of(config).items():
-        if target := Target.of(config.servers.get(name)):
-            again = ["jupyter", "mcp", "install", host.name]
-            again += ["--url", target.url] if target.url else []
-            again += ["--run", target.notebook] if target.notebook else []
-            again += ["--scope", scope] if scope != host.scope else []
-            subject = f"{host.title}'s {name!r}"
+    entries = entries_of(config)
+    for name, written in config.servers.items():
+        if not (target := Target.of(written)):
+            continue
+        subject, entry = f"{host.title}'s {name!r}", entries.get(name)
+        where = [host.name, *(["--scope", scope] if scope != host.scope else [])]
+        if not entry:
+            yield _Finding(f"{subject} is switched off.", f"Switch it on in {config.path}")
+        elif target.notebook and not Path(entry.cwd or "", target.notebook).exists():
+            fix = _run("jupyter", "mcp", "uninstall", *where, "--name", name)
+            fact = f"{subject} runs {target.notebook}, which has moved or is gone."
+            yield _Finding(fact, f"{fix}\n    Then install it from its new place.")
+        else:
+            where += ["--url", target.url] if target.url else []
+            where += ["--run", target.notebook] if target.notebook else []
             try:
                 yield _Finding(f"{subject} {_try_entry(entry, target, scope)}.", ok=True)
             except UsageError as error:
-                yield _Finding(f"{subject} fails: {error}", _run(*again))
+                fix = _run("jupyter", "mcp", "install", *where)
+                yield _Finding(f"{subject} fails: {error}", fix)
 
 
 def _try_entry(entry: ServerEntry, target: Target, scope: Scope) -> str:
@@ -155,8 +173,6 @@ def _try_entry(entry: ServerEntry, target: Target, scope: Scope) -> str:
         raise UsageError(entry.problem)
     if not shutil.which(entry.command):
         raise UsageError(f"it starts {entry.command}, which has moved or is gone.")
-    if target.notebook and not Path(entry.cwd or "", target.notebook).exists():
-        raise UsageError(f"{target.notebook} has moved or is gone.")
     runtime = entry.env.get("JUPYTER_RUNTIME_DIR", jupyter_runtime_dir())
     if target == Target() and Path(runtime).resolve() != Path(jupyter_runtime_dir()).resolve():
         raise UsageError(f"it looks for kernels in {runtime}, not {jupyter_runtime_dir()}.")

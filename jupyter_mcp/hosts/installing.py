@@ -1,9 +1,11 @@
 """Adding our entry to a host's config, and taking it out."""
 
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.hosts.entries import entries_of
 from jupyter_mcp.hosts.files import ConfigFile
 from jupyter_mcp.hosts.known import Scope, host_named
 from jupyter_mcp.hosts.ours import LAUNCH, Target, our_arguments
@@ -52,7 +54,14 @@ def install(
     backup = config.save()
     if url and token:
         store_token(url, token)
-    return _conclude(f"{known.title} now has {name!r}, in {config.path}.", backup, config)
+    message = f"{known.title} now has {name!r}, in {config.path}."
+    if config.path != known.user_file():
+        message += (
+            f"\nThat holds only when it has {Path.cwd()} open. For every folder: --scope user"
+        )
+    if name not in entries_of(config):
+        message += "\nThe entry is switched off there. Switch it on to use it."
+    return _conclude(message, backup, config)
 
 
 def uninstall(
@@ -67,13 +76,21 @@ def uninstall(
     known = host_named(host)
     wanted = _target(url, run) if url or run else None
     config = ConfigFile(known, known.file(scope))
-    names = [
-        key
-        for key, entry in config.servers.items()
-        if (target := Target.of(entry)) and wanted in (None, target) and name in (None, key)
-    ]
-    if not names:
-        return f"There is nothing to remove in {config.path}."
+
+    def matches(config: ConfigFile) -> list[str]:
+        return [
+            key
+            for key, entry in config.servers.items()
+            if (target := Target.of(entry)) and wanted in (None, target) and name in (None, key)
+        ]
+
+    if not (names := matches(config)):
+        message = f"There is nothing to remove in {config.path}."
+        for other in known.scopes:
+            with suppress(UsageError):  # a config that was not asked for may be unreadable
+                if matches(ConfigFile(known, known.file(other))):
+                    message += f" There is in {known.file(other)}: add --scope {other}"
+        return message
     for key in names:
         config.remove(key)
     message = f"Removed {', '.join(map(repr, names))} from {config.path}."

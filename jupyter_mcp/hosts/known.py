@@ -49,6 +49,12 @@ class Host:
     extras: Mapping[str, Any] = field(default_factory=dict)
     next_step: str
 
+    @property
+    def scopes(self) -> tuple[Scope, ...]:
+        """Those that have a config of their own. In the home folder, a project's is the user's."""
+        has_two = self.project_file and self.file("project") != self.user_file()
+        return ("user", "project") if has_two else ("user",)
+
     def file(self, scope: Scope | None = None) -> Path:
         """The config of that scope, whether or not it exists."""
         if (scope or self.scope) == "user":

@@ -39,20 +39,28 @@ def test_each_usual_fault_is_named_with_its_fix(home):
     HOSTS["claude-code"].file().write_text("{\n,")
     url = f"http://127.0.0.1:{free_port()}/mcp"
     install("codex", url=url)
+    others = {
+        "off": ours | {"disabled": True},
+        "lost": ours | {"args": ["-m", "jupyter_mcp", "run", str(home / "lost.ipynb")]},
+    }
+    write_json(HOSTS["claude-desktop"].file(), {"mcpServers": others})
 
     report = jupyter_mcp(home, "doctor", status=1).stdout
     findings = [" ".join(finding.split()) for finding in report.split("\nFIX ")]
     for fault, fix in [
-        ("bare cannot use jupyter_mcp", "-m pip install"),
+        ("bare cannot use jupyter_mcp", "pip install"),
         ("Server extension is disabled", "jupyter server extension enable"),
         ("JupyterLab extension is disabled", "jupyter labextension enable"),
         ("has moved or is gone", "jupyter mcp install cursor"),
+        ("'off' is switched off", "Switch it on in"),
+        ("lost.ipynb, which has moved", "jupyter mcp uninstall claude-desktop --name lost"),
         ("looks for kernels in", "jupyter mcp install gemini"),
         ("Claude Code: Cannot read", "line 2"),
         (f"Cannot reach {url}", "Is Jupyter running?"),
         ("No notebook is serving", "%mcp serve"),
     ]:
         assert any(fault in finding and fix in finding for finding in findings), report
+    assert "ensurepip" in report or "uv pip install --python" in report  # `bare` has no pip
 
 
 def test_a_command_in_a_projects_config_is_never_started(home):

@@ -233,3 +233,23 @@ def test_a_bad_target_is_refused_without_showing_a_secret(options, cause):
 def test_uninstalling_what_was_never_installed_makes_no_file():
     assert "nothing to remove" in uninstall("cursor")
     assert not HOSTS["cursor"].file().exists()
+
+
+def test_an_entry_that_holds_for_one_folder_says_so(project):
+    assert f"only when it has {project} open" in install("vscode")
+    assert "only when" not in install("vscode", scope="user")
+
+
+def test_uninstalling_points_to_the_config_that_has_the_entry():
+    install("vscode", scope="user")
+    assert uninstall("vscode").endswith("add --scope user")
+    assert "Removed" in uninstall("vscode", scope="user")
+    assert "--scope" not in uninstall("vscode")
+
+
+def test_an_entry_that_is_switched_off_stays_so_and_install_says_so(write):
+    assert "switched off" not in install("codex")
+    path = HOSTS["codex"].file()
+    write(path, path.read_text("utf-8").replace("command =", "enabled = false\ncommand ="))
+    assert "switched off" in install("codex")
+    assert "enabled = false" in path.read_text("utf-8")
