@@ -43,10 +43,12 @@ class Routes:
         """Put back any route that is missing: IPython and ipykernel undo some after each cell."""
         if self._checked == self._state(shell):
             return
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(AttributeError, ValueError):  # it may be None, closed or unchangeable
+        # At the prompt of terminal IPython, a proxy stands in for the streams that handlers hold.
+        own = (sys.__stdout__, sys.__stderr__)
+        for stream in filter(None, (sys.stdout, sys.stderr, *own)):
+            with suppress(AttributeError, ValueError):  # it may be closed or unchangeable
                 # What someone has redirected to a file or a buffer is theirs to read.
-                if stream in (sys.__stdout__, sys.__stderr__) or not stream.seekable():
+                if stream in own or stream.isatty() or not stream.seekable():
                     self._route(_saved_write(stream), "cell_contents", _write)
                     self._route(stream, "write", _write)
         self._route(builtins, "input", _refuse_input)

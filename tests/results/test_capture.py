@@ -37,6 +37,22 @@ def test_only_what_is_printed_inside_is_taken(capture):
     assert (captured.printed, sys.stdout.getvalue()) == ("inside\n", "outside")
 
 
+def test_output_is_taken_behind_the_proxy_of_a_terminals_prompt(monkeypatch):
+    class Proxy:
+        def isatty(self):
+            return True
+
+        def write(self, text):
+            raise AssertionError(text)
+
+    monkeypatch.setattr(sys, "stdout", Proxy())
+    monkeypatch.setattr(sys, "__stderr__", Terminal())
+    with Capture(None, None) as captured:
+        print("printed")
+        print("logged", file=sys.__stderr__)
+    assert captured.printed == "printed\nlogged\n"
+
+
 def test_a_call_inside_a_call_has_its_own_output(capture):
     with capture() as outer:
         with Capture(None, None) as inner:
