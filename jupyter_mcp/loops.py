@@ -31,5 +31,8 @@ def start_loop(name: str, *, fast: bool = False) -> asyncio.AbstractEventLoop:
             made.set_result(loop)
             loop.run_forever()
 
-    threading.Thread(target=run, name=name, daemon=True).start()
+    thread = threading.Thread(target=run, name=name, daemon=True)
+    # As ipykernel marks its own threads, which must go on while the debugger has stopped a cell.
+    vars(thread).update(pydev_do_not_trace=True, is_pydev_daemon_thread=True)
+    thread.start()
     return made.result()

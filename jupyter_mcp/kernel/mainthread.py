@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -68,12 +69,31 @@ class _Terminal(MainThread):
         self.loop = None
 
     def wake(self, callback: Callable[[], None]) -> None:
-        prompt = getattr(self._shell, "pt_app", None)
         with suppress(RuntimeError):  # the prompt has just ended
-            if loop := self._loop if self._loop.is_running() else prompt and prompt.app.loop:
+            if loop := self._loop if self._loop.is_running() else self._prompt_loop:
                 loop.call_soon_threadsafe(callback)
 
     nudge = wake
+
+    @property
+    def _prompt_loop(self) -> Any:
+        prompt = getattr(self._shell, "pt_app", None)
+        return prompt and prompt.app.loop
+
+    def run(self, job: Callable[[], None]) -> None:
+        if sys.platform == "win32" or not self._prompt_loop:
+            return super().run(job)
+        import termios
+
+        # The prompt takes Ctrl-C as a key, which it could not read until the job was over.
+        terminal = self._shell.pt_app.input.fileno()
+        *before, local, in_speed, out_speed, keys = modes = termios.tcgetattr(terminal)
+        signalling = [*before, local | termios.ISIG, in_speed, out_speed, keys]
+        termios.tcsetattr(terminal, termios.TCSANOW, signalling)
+        try:
+            return super().run(job)
+        finally:
+            termios.tcsetattr(terminal, termios.TCSANOW, modes)
 
 
 class _Kernel(MainThread):

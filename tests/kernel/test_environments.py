@@ -21,6 +21,11 @@ async def awaited():
     return "awaited"
 """
 OWN_LOOP = "def own_loop(): return asyncio.run(awaited())\n"
+ENDLESS = """
+def endless():
+    open("begun", "w").close()
+    while True: threading.Event().wait(0.01)
+"""
 
 
 def check_calls(host):
@@ -54,17 +59,21 @@ def test_a_script_serves_while_it_waits_and_withdraws_when_it_stops(home):
 
 @needs("POSIX", "a pseudo-terminal")
 def test_terminal_ipython_serves_at_its_prompt(home):
-    (home / "tools.py").write_text(TOOLS + OWN_LOOP)
+    (home / "tools.py").write_text(TOOLS + OWN_LOOP + ENDLESS)
     variables = environment(home, TERM="xterm", PROMPT_TOOLKIT_NO_CPR="1")
     terminal = pexpect.spawn(
         sys.executable, ["-m", "IPython"], env=variables, cwd=home, timeout=120
     )
     with terminal, StdioHost(home) as host:
         terminal.expect("In ")
-        terminal.send("%run tools.py\r%mcp serve plain awaited own_loop\r")
+        terminal.send("%run tools.py\r%mcp serve plain awaited own_loop endless\r")
         terminal.expect("Serving ipython")
         check_calls(host)
         assert text_of(host.call("own_loop")) == "awaited"
+        call = host.begin("endless")
+        wait_for((home / "begun").exists)
+        terminal.sendintr()
+        assert error_of(host.finish(call))["code"] == "CANCELLED"
         terminal.send("plain = lambda: 'new'; print(6 * 7000)\r")
         terminal.expect("42000")
         assert text_of(host.call("plain")) == "new"
@@ -76,6 +85,31 @@ def test_a_bare_kernel_takes_its_name_from_vs_code(home, start_kernel):
     with StdioHost(home) as host:
         check_calls(host)
         assert '"study"' in notebooks(host)
+
+
+def test_hosts_are_answered_while_the_debugger_has_stopped_a_cell(home, kernel):
+    client, code = kernel.client, "half = 1\nwhole = 2"
+
+    def debug(command, **arguments):
+        request = {"type": "request", "seq": 1, "command": command, "arguments": arguments}
+        client.control_channel.send(client.session.msg("debug_request", request))
+        return client.get_control_msg(timeout=120)["content"].get("body")
+
+    kernel.run(f"{TOOLS}%mcp serve plain")
+    debug("initialize", adapterID="", pathFormat="path", linesStartAt1=True)
+    debug("attach")
+    source = {"path": debug("dumpCell", code=code)["sourcePath"]}
+    debug("setBreakpoints", source=source, breakpoints=[{"line": 2}])
+    debug("configurationDone")
+    cell = kernel.submit(code)
+    while (event := client.get_iopub_msg(timeout=120)["content"]).get("event") != "stopped":
+        pass
+    with StdioHost(home) as host:
+        wait_for(lambda: "plain" in host.tools())
+        call = host.begin("plain")
+        debug("continue", threadId=event["body"]["threadId"])
+        kernel.finish(cell)
+        assert text_of(host.finish(call)) == "MainThread"
 
 
 def test_a_kernel_loads_nothing_of_ours_until_asked_and_then_little(kernel):
