@@ -46,3 +46,15 @@ def error_result(code: str, message: str, details: Any = None) -> dict[str, Any]
         error["details"] = details
     text = json.dumps(error, ensure_ascii=False)
     return {"content": [{"type": "text", "text": text}], "isError": True}
+
+
+def read_error(result: dict[str, Any]) -> ToolError | None:
+    """The reverse of `error_result`. A tool may also fail in a shape of its own, or not at all."""
+    if not result.get("isError"):
+        return None
+    try:
+        error = json.loads(result["content"][0]["text"])
+        code = str(error["code"])
+        return ToolError(error.get("message", ""), code, error.get("details"))
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return ToolError("The tool failed.")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from jupyter_mcp.errors import ToolError
+from jupyter_mcp.errors import ToolError, read_error
 from jupyter_mcp.gateway.notebooks import Link
 from jupyter_mcp.gateway.session import Request, notification
 from jupyter_mcp.link.peer import LinkClosed, Refusal
@@ -75,6 +75,13 @@ class Call:
                 "KERNEL_DIED",
             ) from None
         return result
+
+    @property
+    def never_ran(self) -> bool:
+        """Whether a kernel that was silent at the deadline has since said that it was busy."""
+        answer = self.answer
+        error = read_error(answer.result()) if answer.done() and not answer.exception() else None
+        return error is not None and error.code == "BUSY"
 
     async def changed(self, deadline: float) -> bool:
         """Wait for news, and say whether it came before `deadline` on the monotonic clock."""

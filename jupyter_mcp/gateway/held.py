@@ -82,8 +82,9 @@ class HeldCalls:
 
     def joinable(self, retry: Message) -> Held | None:
         held = self._retries.get(fingerprint(retry)) if self._retries else None
-        is_over = held and (held.call.cancelled or held.ended_before(_JOIN_SECONDS))
-        return None if is_over else held
+        if not held or held.call.cancelled or held.call.never_ran:
+            return None
+        return None if held.ended_before(_JOIN_SECONDS) else held
 
     def delivered(self, held: Held) -> None:
         if held.retry and self._retries.get(held.retry) is held:

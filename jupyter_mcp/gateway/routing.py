@@ -10,9 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from pydantic_core import from_json
-
-from jupyter_mcp.errors import ToolError, error_result
+from jupyter_mcp.errors import ToolError, error_result, read_error
 from jupyter_mcp.gateway.calls import Call
 from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.fixed import FIXED_TOOLS, read_arguments
@@ -40,8 +38,10 @@ async def use(gateway: Gateway, request: Request) -> Message:
             _admit(gateway, request)
             result = await USES[request.method](gateway, request)
         outcome = result.get("resultType", "OK").upper()
-        if result.get("isError"):
-            outcome = _failure(request, result)
+        if failure := read_error(result):
+            outcome = failure.code
+            if request.host.is_modern:
+                _refuse_if_incapable(failure)
         return result
     except ToolError as error:
         outcome = error.code
@@ -73,18 +73,10 @@ def _admit(gateway: Gateway, request: Request) -> None:
         gateway.rate.admit(request.caller, request.address, "This endpoint")
 
 
-def _failure(request: Request, result: Message) -> str:
-    try:
-        error = from_json(result["content"][0]["text"])
-        code = str(error["code"])
-    except (ValueError, LookupError, TypeError):
-        return "TOOL_ERROR"
-    match error:
-        case {"code": "DECLINED", "details": {"requiredCapabilities": lacking}} if (
-            request.host.is_modern
-        ):
-            raise missing_capability(error["message"], lacking)
-    return code
+def _refuse_if_incapable(error: ToolError) -> None:
+    match error.code, error.details:
+        case "DECLINED", {"requiredCapabilities": lacking}:
+            raise missing_capability(error.message, lacking)
 
 
 async def _call_tool(gateway: Gateway, request: Request) -> Message:
@@ -243,7 +235,8 @@ async def _served(gateway: Gateway, request: Request, kind: str, route: Route) -
     if entry := notebook.served[kind].get(route.key):
         return entry
     catalog = notebook.catalog
-    details = {"notebook": catalog.name}
+    label = gateway.view(request).labels.get(notebook, catalog.name)
+    details = {"notebook": label}
     advice = "Ask its owner to run it."
     if notebook.pool:
         advice = "It is being started again."
@@ -251,7 +244,7 @@ async def _served(gateway: Gateway, request: Request, kind: str, route: Route) -
         details["cell"] = catalog.serve_cell
         advice = f"Ask the user to run its cells, up to `{catalog.serve_cell}`."
     raise ToolError(
-        f"The kernel of {catalog.name} has restarted or ended, and does not serve "
+        f"The kernel of {label} has restarted or ended, and does not serve "
         f"{route.entry.name} again yet. The call did not run. {advice}",
         "NOT_SERVING",
         details,

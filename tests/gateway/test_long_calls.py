@@ -3,6 +3,7 @@
 import json
 import signal
 
+import psutil
 import pytest
 
 from support.hosts import MODERN, TASKS, HttpHost, RpcError, StdioHost, error_of, text_of
@@ -140,6 +141,21 @@ def test_cancelling_the_wait_for_a_result_stops_the_call(hasty, gate):
 @needs("POSIX", "the C library's sleep")
 def test_a_kernel_that_holds_the_gil_is_not_taken_for_dead(hasty):
     assert outcome(hasty, started(hasty, "hog", seconds=4)) == "slept"
+
+
+@needs("POSIX", "the C library's sleep")
+def test_a_retry_does_not_join_a_call_that_a_silent_kernel_never_started(kernel, hasty):
+    total = "__import__('jupyter_mcp.kernel.server').kernel.server.current().log.total"
+    process = psutil.Process(kernel.pid)
+    process.suspend()
+    wait_for(lambda: process.status() == psutil.STATUS_STOPPED)
+    silence = hasty.call("quick")
+    process.resume()
+    still_running(silence)
+    outcome(hasty, started(hasty, "hog", seconds=0))  # by when the kernel has answered the first
+    before = kernel.value(total)
+    outcome(hasty, hasty.call("quick"))
+    assert kernel.value(total) == before + 1
 
 
 def test_a_slow_resource_times_out_and_is_stopped(kernel, hasty, gate):
