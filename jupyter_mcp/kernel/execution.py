@@ -47,8 +47,11 @@ def run(call: Call) -> None:
         result = call.run(partial(present, call, value, capture))
     except BaseException as error:  # noqa: BLE001
         report(call, error, capture.printed)
+        failure = [error]
     else:
         call.succeed(result, capture.printed)
+        return
+    capture.finishing(failure.clear)  # what its frames hold may warn as it is freed
 
 
 def _invoke(call: Call) -> Any:

@@ -5,12 +5,14 @@ mistakes, from which a model can recover; everything else is only a reference to
 """
 
 import json
+import re
 import sys
 import traceback
 from pathlib import Path
 from typing import Any
 
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.kernel import interrupts
 from jupyter_mcp.kernel.journal import Record, redacted
 from jupyter_mcp.link.peer import Refusal
 from jupyter_mcp.results import jsonable
@@ -45,20 +47,29 @@ def explain(error: BaseException, record: Record, *, owner: bool, show_errors: b
         return ToolError(message, "PROTOCOL_ERROR", internal=refusal)
     name, usual = type(error).__name__, isinstance(error, _USUAL_MISTAKES)
     where = f"The notebook's user can see the traceback with %mcp log {record.ref}."
+    text = _text(error)[: 2 * _LONGEST_MESSAGE]
     if not owner or not (usual or show_errors):
+        record.keep_untold(f"{name}: {text}" if text else name)
         return ToolError(f"The tool raised {name}. {where}", "INTERNAL_ERROR", {"ref": record.ref})
-    said = str(redacted(record.redactor, _text(error)[: 2 * _LONGEST_MESSAGE]))[:_LONGEST_MESSAGE]
+    said = str(redacted(record.redactor, text))[:_LONGEST_MESSAGE]
     if usual:
         return ToolError(f"{name}: {said}")
     return ToolError(f"{name}: {said}\n{where}", "INTERNAL_ERROR", {"ref": record.ref})
 
 
-def format_traceback(error: BaseException) -> str:
-    """The traceback from the user's function down, without the frames of ours that led to it."""
+def format_traceback(error: BaseException, shell: Any) -> str:
+    """The traceback, naming cells, and without our frames that led to the function or ended it."""
+
+    def name_cell(file: re.Match[str]) -> str:
+        return " ".join(shell.compile.format_code_name(file[1]) or [file[0]])
+
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+    summary = traceback.TracebackException(type(error), error, frames, compact=True)
+    summary.stack[:] = [frame for frame in summary.stack if frame.filename != interrupts.__file__]
+    text = "".join(summary.format())
+    return re.sub(r'File "([^"\n]+)"', name_cell, text) if shell else text
 
 
 def _came_from_sdk(error: BaseException) -> bool:

@@ -48,7 +48,7 @@ class Record:
     started: float | None = None
     duration: float | None = None
     internal: Any = None
-    _result = _output = _traceback = ""
+    _result = _output = _traceback = _untold = ""
 
     def __init__(
         self, ref: str, name: str, caller: str, host: str | None, arguments: Any, redactor: Redactor
@@ -67,6 +67,10 @@ class Record:
     def keep(self, result: str, output: str, traceback: str) -> None:
         self._result, self._output = result[:_KEPT], output[:_KEPT]
         self._traceback = traceback[-_KEPT:]
+
+    def keep_untold(self, exception: str) -> None:
+        """Keep an exception's message, of which the caller gets only a reference."""
+        self._untold = exception[:_KEPT]
 
     @property
     def failed(self) -> bool:
@@ -94,9 +98,7 @@ class Record:
     @property
     def summary(self) -> str:
         """The error in one line: the exception itself, also where the caller was not told it."""
-        is_untold = self._traceback and self.outcome == "INTERNAL_ERROR"
-        text = self.traceback.rstrip().rpartition("\n")[2] if is_untold else self.result
-        return text.partition("\n")[0]
+        return self._shown(self._untold or self._result).partition("\n")[0]
 
     @property
     def details(self) -> dict[str, str]:

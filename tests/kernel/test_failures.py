@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 
@@ -18,7 +19,7 @@ def test_the_owner_reads_a_usual_mistake_without_its_secrets(served):
 
 
 def test_another_exception_gives_a_reference_to_its_traceback(served):
-    error = failure(served, "print('so far'); raise RuntimeError('row 7 of payroll')")
+    error = failure(served, "print('so far'); raise RuntimeError('row 7 of payroll\\nand more')")
     assert error["code"] == "INTERNAL_ERROR"
     assert "RuntimeError" in error["message"]
     assert "payroll" not in json.dumps(error)
@@ -26,6 +27,14 @@ def test_another_exception_gives_a_reference_to_its_traceback(served):
     for words in ("owner (test-host)", "so far", "in f", "RuntimeError: row 7 of payroll"):
         assert words in logged
     assert "jupyter_mcp" not in logged
+    assert re.search(r"Cell In\[\d+\], line 3, in f", logged)
+    assert served.kernel.value("serve().log[-1].summary") == "RuntimeError: row 7 of payroll"
+
+
+def test_what_a_failed_tool_leaves_behind_warns_in_no_cell(served):
+    failure(served, "return asyncio.run(asyncio.sleep(0))")
+    assert not served.kernel.run("import gc; gc.collect();").outputs
+    assert not [message for message in served.kernel.unclaimed if message["msg_type"] == "stream"]
 
 
 def test_show_errors_gives_the_owner_every_message(served):
