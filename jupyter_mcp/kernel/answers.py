@@ -49,6 +49,6 @@ def report(call: Call, error: BaseException, printed: str = "") -> None:
     server = call.server
     owner, show_errors = call.caller.owner, server.options.show_errors
     told = call.stopped or explain(error, call.record, owner=owner, show_errors=show_errors)
-    call.fail(told, printed, format_traceback(error, server.shell))
+    call.fail(told, printed, format_traceback(error))
     if server.reporter and not call.stopped:
         server.workers.submit(server.reporter, error, call.record)

@@ -16,6 +16,7 @@ from jupyter_mcp.kernel import interrupts
 from jupyter_mcp.kernel.journal import Record, redacted
 from jupyter_mcp.link.peer import Refusal
 from jupyter_mcp.results import jsonable
+from jupyter_mcp.shell import running_shell
 
 _USUAL_MISTAKES = (
     ValueError,
@@ -57,8 +58,9 @@ def explain(error: BaseException, record: Record, *, owner: bool, show_errors: b
     return ToolError(f"{name}: {said}\n{where}", "INTERNAL_ERROR", {"ref": record.ref})
 
 
-def format_traceback(error: BaseException, shell: Any) -> str:
+def format_traceback(error: BaseException) -> str:
     """The traceback, naming cells, and without our frames that led to the function or ended it."""
+    shell: Any = running_shell()
 
     def name_cell(file: re.Match[str]) -> str:
         return " ".join(shell.compile.format_code_name(file[1]) or [file[0]])

@@ -16,6 +16,7 @@ from support.waiting import wait_for
 TOOLS = """
 import asyncio, threading
 def plain(): return threading.current_thread().name
+def loud(): print('to the host')
 async def awaited():
     await asyncio.sleep(0.01)
     return "awaited"
@@ -66,10 +67,11 @@ def test_terminal_ipython_serves_at_its_prompt(home):
     )
     with terminal, StdioHost(home) as host:
         terminal.expect("In ")
-        terminal.send("%run tools.py\r%mcp serve plain awaited own_loop endless\r")
+        terminal.send("%run tools.py\r%mcp serve plain awaited own_loop endless loud\r")
         terminal.expect("Serving ipython")
         check_calls(host)
         assert text_of(host.call("own_loop")) == "awaited"
+        assert "to the host" in str(host.call("loud")["content"])
         call = host.begin("endless")
         wait_for((home / "begun").exists)
         terminal.sendintr()
