@@ -35,7 +35,7 @@ _NAMED = (
     r"""(?:\\?["']|: str)?[ \t]{0,8}(?:=(?!=)|:)[ \t]{0,8}(?:[bfr](?=["']))?"""
     r"|(?<![\w-])(--(?:password|token|secret|api-key)) (?!-)"
 )
-_VALUE = r"""\\?"[^"\n]*"?|'[^'\n]*'?|(?:(?i:bearer|basic|token) )?[^\s"'&,;]+"""
+_VALUE = r"""\\?"[^"\n]*"?|'[^'\n]*'?|(?:(?i:bearer|basic|token) )?(?!str[),])[^\s"'&,;]+"""
 
 _remembered: frozenset[str] = frozenset()
 _pattern = cache(re.compile)  # compiled on first use, which `%mcp serve` need not pay for

@@ -46,6 +46,7 @@ def test_a_secret_is_hidden(template):
         "sort_key=name",
         "http://localhost:8888/a@b",
         "author: Ana",
+        "def login(token: str, password: str): ...",
         "PWD=/home/ana PRIMARY_KEY=id low_pass=3 region_key=north",
         "--no-auth cannot go with --allow-exec",
     ],

@@ -92,10 +92,16 @@ def uninstall(shell: InteractiveShell, line: str) -> None:
     _run_subcommand("uninstall", line)
 
 
-def _run_subcommand(word: str, line: str) -> None:
+def _subcommand_parser(word: str) -> Parser:
     subcommand, parser = import_module(f"jupyter_mcp.command.{word}"), Parser(f"%mcp {word}")
     subcommand.configure(parser)
-    subcommand.run(parser.parse_line(line))
+    parser.set_defaults(action=subcommand.run)
+    return parser
+
+
+def _run_subcommand(word: str, line: str) -> None:
+    parsed = _subcommand_parser(word).parse_line(line)
+    parsed.action(parsed)
 
 
 def show_help(shell: InteractiveShell, line: str) -> None:
@@ -103,9 +109,17 @@ def show_help(shell: InteractiveShell, line: str) -> None:
     parser = Parser("%mcp help")
     parser.add_argument("word", nargs="?")
     word = parser.parse_line(line).word
-    if word:
-        print(_serve_parser().format_help() if word == "serve" else inspect.getdoc(command(word)))
-        return
+    if word == "serve":
+        print(_serve_parser().format_help())
+    elif word in ("install", "uninstall"):
+        print(_subcommand_parser(word).format_help())
+    elif word:
+        print(inspect.getdoc(command(word)))
+    else:
+        _list_words()
+
+
+def _list_words() -> None:
     for group, words in WORDS.items():
         print(group.capitalize())
         for word in words:

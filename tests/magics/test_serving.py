@@ -153,6 +153,7 @@ def test_help_and_the_manual_name_every_word_and_option(served):
     assert all(f"%mcp {word} " in shown for words in WORDS.values() for word in words)
     options = served.kernel.run("%mcp help serve").text
     assert served.kernel.run("%mcp serve --help").text == options
+    assert "--scope" in served.kernel.run("%mcp install --help").text
     flags = set(re.findall(r"\[(--[\w-]+)", options))
     page = (ROOT / "docs" / "serving.md").read_text(encoding="utf-8")
     assert flags == set(re.findall(r"^\| `(--[\w-]+)", page, re.MULTILINE))
