@@ -7,6 +7,7 @@ literal or at the start of a word and has bounded repeats, so scrubbing takes li
 import os
 import re
 import sys
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import Any
 
@@ -79,6 +80,18 @@ def redact(data: Any) -> Any:
         return _scrub(value, known) if isinstance(value, str) else value
 
     return walk(data)
+
+
+def secrets_in(data: Any) -> Iterator[str]:
+    """The texts under secret-named keys in JSON data."""
+    if isinstance(data, list):
+        for item in data:
+            yield from secrets_in(item)
+    elif isinstance(data, dict):
+        for key, value in data.items():
+            if isinstance(value, str) and len(value) >= _SHORTEST_SECRET and is_secret_name(key):
+                yield value
+            yield from secrets_in(value)
 
 
 def _known_secrets() -> list[str]:

@@ -157,7 +157,7 @@ class Call:
 
     def succeed(self, result: Message, output: str = "") -> None:
         if self._end("TOOL_ERROR" if result.get("isError") else "ok"):
-            blocks = result.get("content")
+            blocks = result.get("content") or result.get("contents")
             self.record.keep(blocks[0].get("text", "") if blocks else "", output, "")
             self.link.peer.reply(self.number, result)
 

@@ -43,7 +43,7 @@ def explain(error: BaseException, record: Record, *, owner: bool, show_errors: b
     # imported the SDK can have one.
     sdk: Any = sys.modules.get("mcp.shared.exceptions")
     if sdk and isinstance(error, sdk.MCPError) and not _came_from_sdk(error):
-        message = str(redacted(record.redactor, error.message))[:_LONGEST_MESSAGE]
+        message = record.scrubbed(error.message)[:_LONGEST_MESSAGE]
         refusal = Refusal(error.code, message, _details(error.data, record))
         return ToolError(message, "PROTOCOL_ERROR", internal=refusal)
     name, usual = type(error).__name__, isinstance(error, _USUAL_MISTAKES)
@@ -52,7 +52,7 @@ def explain(error: BaseException, record: Record, *, owner: bool, show_errors: b
     if not owner or not (usual or show_errors):
         record.keep_untold(f"{name}: {text}" if text else name)
         return ToolError(f"The tool raised {name}. {where}", "INTERNAL_ERROR", {"ref": record.ref})
-    said = str(redacted(record.redactor, text))[:_LONGEST_MESSAGE]
+    said = record.scrubbed(text)[:_LONGEST_MESSAGE]
     if usual:
         return ToolError(f"{name}: {said}")
     return ToolError(f"{name}: {said}\n{where}", "INTERNAL_ERROR", {"ref": record.ref})

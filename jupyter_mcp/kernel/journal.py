@@ -14,7 +14,8 @@ from typing import Any
 from pydantic_core import from_json
 
 from jupyter_mcp.link.wire import encode
-from jupyter_mcp.redaction import REDACTED
+from jupyter_mcp.redaction import REDACTED, secrets_in
+from jupyter_mcp.results.markup import terminal_text
 
 Redactor = Callable[[Any], Any]
 
@@ -92,7 +93,7 @@ class Record:
 
     @property
     def traceback(self) -> str:
-        text = str(redacted(self.redactor, self._traceback)) if self._traceback else ""
+        text = self.scrubbed(self._traceback)
         return text if len(self._traceback) <= _SHOWN else "…" + text[_KEPT - _SHOWN :]
 
     @property
@@ -111,8 +112,17 @@ class Record:
         }
         return {heading: text.rstrip() for heading, text in details.items() if text}
 
+    def scrubbed(self, text: str) -> str:
+        """`text` without colours or secrets, which include this call's secret-named arguments."""
+        if not text:
+            return ""
+        text = terminal_text(text)
+        for secret in secrets_in(from_json(self._arguments)):
+            text = text.replace(secret, REDACTED)
+        return str(redacted(self.redactor, text))
+
     def _shown(self, kept: str) -> str:
-        text = str(redacted(self.redactor, kept)) if kept else ""
+        text = self.scrubbed(kept)
         return text if len(kept) < _KEPT else text[: _SHOWN - _KEPT] + "…"
 
     def __repr__(self) -> str:

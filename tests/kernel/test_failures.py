@@ -37,6 +37,21 @@ def test_what_a_failed_tool_leaves_behind_warns_in_no_cell(served):
     assert not [message for message in served.kernel.unclaimed if message["msg_type"] == "stream"]
 
 
+def test_a_secret_argument_and_colours_are_in_no_text_of_the_log(served):
+    served.kernel.run("""
+        @tool
+        def f(logins: list):
+            print(*logins[0].values())
+            raise ValueError("\\x1b[31mno luck\\x1b[0m for " + "/".join(logins[0].values()))
+    """)
+    error = error_of(served.host.call("f", logins=[{"user": "analyst", "password": "hunter22"}]))
+    assert error["message"] == "ValueError: no luck for analyst/[REDACTED]"
+    shown = served.kernel.value("serve().log[-1].details")
+    assert shown["output"] == "analyst [REDACTED]"
+    assert "hunter22" not in str(shown)
+    assert shown["traceback"].endswith(error["message"])
+
+
 def test_show_errors_gives_the_owner_every_message(served):
     error = failure(served, "raise RuntimeError('why, token=abc123')", "--show-errors")
     assert error["message"].startswith("RuntimeError: why, token=[REDACTED]")
