@@ -1,97 +1,88 @@
-"""Refuses to rank categories by the alphabet when they have an order of their own.
+"""Categories keep their own order in SQL, and are never ranked by the alphabet against it.
 
-DuckDB sorts an ENUM in its own order, as frames do, but compares it with a written value as text.
-In the copy of a table that a plan writes, categories are text throughout.
+DuckDB sorts an ENUM in its own order, as frames do. But beside any text, such as `'small'` in
+`size > 'small'` or in `coalesce(size, 'small')`, it silently makes the ENUM text too.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
-from typing import Any
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from duckdb import DuckDBPyConnection as Cursor
 from duckdb import DuckDBPyRelation as Relation
 
-from jupyter_mcp.data.names import literal, quote
-from jupyter_mcp.data.tokens import Statement, Token
+from jupyter_mcp.data.lineage import CAST, MERGE, SORT, Node, Step, Tracer
+from jupyter_mcp.data.names import literal
 from jupyter_mcp.errors import ToolError
 
-_RANKS = re.compile(rb"<(?!>)|>|BETWEEN\b", re.I)
-_SORTS = re.compile(r"ORDER|(ARG_?)?(MIN|MAX)(_BY|_NULL)?|LEAST|GREATEST|MEDIAN|QUANTILE(_DISC)?")
+# The categories of each column that has them in another order than the alphabet's.
+Orders = Mapping[str, Sequence[str]]
+
+_RANKS = re.compile(
+    rf"{SORT}|compare_(less|greater|(not_)?between).*|min|max|least|greatest|median|quantile.*"
+    r"|(list|array)_(reverse_sort|sort|grade_up)"
+)
+_RANKS_BY_SECOND = re.compile(r"arg_?(min|max).*|(min|max)_by")
+_PASSES_ON = re.compile(
+    rf"{MERGE}|{CAST}|case_expr|operator_(coalesce|try)|bound_unnest|unnest|list|array_agg"
+    r"|(list|array)_(value|extract)|(first|last|nth|any)(_value)?|arbitrary|mode|lag|lead"
+)
+_WRITTEN_CAST = re.compile(rb"::|(TRY_)?CAST\b", re.I)
 
 
-def check_comparisons(cursor: Cursor, view: str, statements: Sequence[Statement]) -> None:
-    """Refuse to compare such categories of `view` for order with a text, under any name."""
-    compared = [
-        (subject.name.lower(), text.name)
-        for statement in statements
-        for pair in _compared(statement)
-        for subject, text in (pair, pair[::-1])
-        if text.word.startswith("'")
-    ]
-    if not compared:
-        return
-    table = cursor.sql(f"FROM {quote(view)}")
-    columns = {name.lower() for name in table.columns}
-    for name, values in _ordered(table):
-        if any(s == name.lower() or (s not in columns and text in values) for s, text in compared):
-            raise _refusal(name, values, f"List those that you mean: {quote(name)} IN (…).")
+class _Text(NamedTuple):
+    """Marks text that stands for categories."""
+
+    name: str
+    order: tuple[str, ...]
 
 
-def check_copy(table: Relation, statements: Sequence[Statement]) -> None:
-    """Refuse to sort or compare such categories of `table`, which a plan is about to write."""
-    ranked = {name for statement in statements for name in _ranked(statement)}
-    for name, values in _ordered(table) if ranked else ():
-        if name.lower() in ranked:
-            advice = f"Rank them by their place: list_position([…], {quote(name)})."
-            raise _refusal(name, values, advice)
+def has_own_order(categories: Sequence[str]) -> bool:
+    return any(first > second for first, second in pairwise(categories))
 
 
-def _ordered(table: Relation) -> Iterator[tuple[str, list[str]]]:
-    """The columns whose categories are not in the order of the alphabet."""
-    for name, kind in zip(table.columns, table.types, strict=True):
-        children: Any = kind.children if kind.id == "enum" else None
-        if children and (values := children[0][1]) != sorted(values):
-            yield name, values
+def enum_orders(relation: Relation) -> dict[str, Sequence[str]]:
+    pairs = zip(relation.columns, relation.types, strict=True)
+    enums: dict[str, Any] = {name: kind.children[0][1] for name, kind in pairs if kind.id == "enum"}
+    return {name: values for name, values in enums.items() if has_own_order(values)}
 
 
-def _refusal(name: str, values: list[str], advice: str) -> ToolError:
-    order = ", ".join(map(literal, values[:50]))[:1000]
-    return ToolError(
-        f"SQL would compare {quote(name)} by the alphabet, but its categories are in the order "
-        f"{order}. {advice}",
-        "UNSUPPORTED_SQL",
-    )
+def enum(categories: Sequence[str]) -> str:
+    return f"ENUM({', '.join(map(literal, categories))})"
 
 
-def _compared(statement: Statement) -> Iterator[tuple[Token, Token]]:
-    """What stands on either side of each comparison for order."""
-    source = statement.sql.encode()
-    tokens = [token for token in statement.tokens if token.word != "NOT"]
-    for at, sign in enumerate(tokens[1:-1], 1):
-        if _RANKS.match(source, sign.start):
-            right, *rest = tokens[at + 1 : at + 4]
-            yield tokens[at - 1], rest[-1] if rest and rest[0].word == "." else right
+def check_ranking(plan: Node, sql: str, tables: Mapping[str, Orders]) -> None:
+    """Refuse the plan of `sql` if it ranks such categories as text, short of a CAST that it has."""
+    source = sql.encode()
+
+    def column(table: str, name: str, kind: str) -> frozenset[_Text]:
+        order = kind == "VARCHAR" and tables.get(table, {}).get(name)
+        return frozenset([_Text(name, tuple(order))] if order else ())
+
+    def rule(step: Step[_Text]) -> frozenset[_Text]:
+        if _RANKS_BY_SECOND.fullmatch(step.name):
+            _refuse(step.operands[1].marks)
+            return step.operands[0].marks
+        if _RANKS.fullmatch(step.name):
+            _refuse(step.marks)
+        if step.name == CAST:
+            if _WRITTEN_CAST.match(source, min(step.node["query_location"], len(source))):
+                return frozenset()
+            operand = step.operands[0]
+            order = operand.type == "ENUM" and operand.node["return_type"]["type_info"]["values"]
+            if order and step.node["return_type"]["id"] == "VARCHAR" and has_own_order(order):
+                return frozenset([_Text(operand.node.get("alias", ""), tuple(order))])
+        return step.marks if _PASSES_ON.fullmatch(step.name) else frozenset()
+
+    Tracer(column, rule).columns(plan)
 
 
-def _ranked(statement: Statement) -> set[str]:
-    """The names, in lower case, that are compared or sorted, and those that they are aliases of."""
-    tokens = statement.tokens
-    ranked = [token for pair in _compared(statement) for token in pair]
-    for at, token in enumerate(tokens):
-        if _SORTS.fullmatch(token.word):
-            ranked += _keys(tokens[at + 2 :], token.depth + (token.word != "ORDER"))
-    names = {token.name.lower() for token in ranked}
-    for name, keyword, alias in reversed(list(zip(tokens, tokens[1:], tokens[2:], strict=False))):
-        if keyword.word == "AS" and alias.name.lower() in names:
-            names.add(name.name.lower())
-    by_place = any(
-        by.word == "BY" and order.word == "ORDER" and (key.word.isdigit() or key.word == "ALL")
-        for order, by, key in zip(tokens, tokens[1:], tokens[2:], strict=False)
-    )
-    return {token.name.lower() for token in tokens} if by_place else names
-
-
-def _keys(tokens: Sequence[Token], depth: int) -> Iterator[Token]:
-    """The start of `tokens` that is at `depth`, without what is further inside brackets."""
-    return (t for t in takewhile(lambda t: t.depth >= depth, tokens) if t.depth == depth)
+def _refuse(marks: frozenset[_Text]) -> None:
+    if marks:
+        name, order = min(marks)
+        raise ToolError(
+            f"SQL would rank {name[:80] or 'a value'} by the alphabet, but its categories are in "
+            f"the order {', '.join(map(literal, order[:50]))[:1000]}. List those that you mean "
+            "with IN (…), or rank by their place: list_position([…], value).",
+            "UNSUPPORTED_SQL",
+        )

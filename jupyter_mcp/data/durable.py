@@ -8,7 +8,7 @@ The views in `main` are for whoever opens the file with other tools.
 import secrets
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from os.path import samestat
 from pathlib import Path
@@ -17,14 +17,14 @@ import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 from pydantic import TypeAdapter
 
-from jupyter_mcp.data.changes.outcome import Outcome
+from jupyter_mcp.data.categories import Orders, enum
+from jupyter_mcp.data.changes.outcome import Column, Outcome
 from jupyter_mcp.data.changes.store import Record, Store
 from jupyter_mcp.data.engine import NO_EXTRAS, OBJECTS_AS_TEXT, Engine, Session
 from jupyter_mcp.data.frames.frame import Frame
 from jupyter_mcp.data.names import find, literal, quote
 from jupyter_mcp.data.needs import Words
 from jupyter_mcp.data.sources import stream_table
-from jupyter_mcp.data.zones import ZONED_TYPES, common_zone, known_to_python
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.kernel.interrupts import shielded
 from jupyter_mcp.storage import despite_readers
@@ -80,9 +80,9 @@ class Durable(Store[Version]):
     def tables(self) -> Mapping[str, Version]:
         return self._tables
 
-    def attach(self, session: Session, name: str, table: Version, words: Words = None) -> None:
+    def attach(self, session: Session, name: str, table: Version, words: Words = None) -> Orders:
         new_cursor = partial(session.another_cursor, self._file)
-        stream_table(new_cursor, f"FROM {table.table}", session.cursor, name, words)
+        return stream_table(new_cursor, f"FROM {table.table}", session.cursor, name, words)
 
     def zones(self, table: Version) -> Mapping[str, str]:
         return table.zones
@@ -101,10 +101,9 @@ class Durable(Store[Version]):
         self, session: Session, outcome: Outcome, origin: Version | None, read: Sequence[Version]
     ) -> Version:
         cursor = session.another_cursor(self._file)
-        stream_table(session.another_cursor, outcome.select(), cursor, "incoming")
-        kept = origin.zones if origin else {}
-        zoned = [column.name for column in outcome.columns if column.type in ZONED_TYPES]
-        return _keep_incoming(cursor, {name: kept.get(name, session.zone) for name in zoned})
+        columns = ", ".join(_stored(outcome, column) for column in outcome.columns)
+        stream_table(session.another_cursor, outcome.select(columns), cursor, "incoming")
+        return _keep_incoming(cursor, {c.name: c.zone for c in outcome.columns if c.zone})
 
     def stage_frame(self, frame: Frame) -> Version:
         """Keep one of the user's frames as a frozen table, whatever its size."""
@@ -121,9 +120,9 @@ class Durable(Store[Version]):
 
     def read_frame(self, table: Version, kind: type[Frame]) -> Frame:
         with self._file.cursor() as cursor:
-            zone = known_to_python(common_zone(table.zones))
-            cursor.execute(f"SET TimeZone = {literal(zone)}")
-            return kind.create(Outcome.of_new_table(cursor, table.table))
+            whole = Outcome.of_new_table(cursor, table.table)
+            columns = [replace(c, zone=table.zones.get(c.name)) for c in whole.columns]
+            return kind.create(replace(whole, columns=columns))
 
     def commit(self, record: Record[Version], tables: Mapping[str, Version | None]) -> None:
         present = {name: table for name, table in {**self._tables, **tables}.items() if table}
@@ -142,6 +141,18 @@ class Durable(Store[Version]):
                     cursor.execute(f"DROP TABLE {_SCHEMA}.{quote(version)}")
             cursor.commit()
             self._tables, self.record = present, record
+
+
+def _stored(outcome: Outcome, column: Column) -> str:
+    """SQL for a column. Categories that became text, to take new ones, get their order back."""
+    name = quote(column.name)
+    if not column.order or column.type != "VARCHAR":
+        return name
+    held = f"SELECT DISTINCT {name} FROM {outcome.table} WHERE {name} IS NOT NULL"
+    new = sorted({text for (text,) in outcome.cursor.execute(held).fetchall()} - {*column.order})
+    if new:
+        outcome.note_categories(column.name, new)
+    return f"{name}::{enum([*column.order, *new])} AS {name}"
 
 
 def _keep_incoming(cursor: Cursor, zones: Mapping[str, str]) -> Version:

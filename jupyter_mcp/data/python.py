@@ -15,7 +15,7 @@ from jupyter_mcp.kernel.failures import format_traceback
 from jupyter_mcp.kernel.offers import Offer, builtin
 from jupyter_mcp.kernel.server import Server
 from jupyter_mcp.redaction import scrub
-from jupyter_mcp.results import capture
+from jupyter_mcp.results import attribution
 from jupyter_mcp.results.encoding import safe_repr
 
 _KEPT_SOURCES = 200
@@ -80,7 +80,7 @@ class PythonProvider:
             yield
         except (Exception, SystemExit) as error:
             _skip_our_frames(error)
-            printed = (current := capture.current()) and scrub(current.printed)[-_LONGEST:]
+            printed = (current := attribution.current()) and scrub(current.printed)[-_LONGEST:]
             details = {"output": printed} if printed else None
             raise ToolError(scrub(format_traceback(error))[-_LONGEST:], details=details) from error
         finally:

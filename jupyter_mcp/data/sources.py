@@ -10,14 +10,14 @@ from typing import Any, Generic, TypeVar
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
-from jupyter_mcp.data.categories import check_comparisons
-from jupyter_mcp.data.durations import check_durations
+from jupyter_mcp.data.categories import Orders, enum_orders
 from jupyter_mcp.data.engine import Engine, Session
+from jupyter_mcp.data.meanings import Meaning, settle
 from jupyter_mcp.data.names import column_names, find, no_such_table, quote
 from jupyter_mcp.data.needs import Words, column_words, mentioned, missing_table, needed_columns
 from jupyter_mcp.data.rows import Bounds, Rows, fetch, shorten
 from jupyter_mcp.data.tokens import Statement, parse
-from jupyter_mcp.data.zones import choose_zone, common_zone, known_to_python
+from jupyter_mcp.data.zones import common_zone, known_to_python
 from jupyter_mcp.errors import ToolError
 
 V = TypeVar("V")
@@ -92,7 +92,7 @@ class Source(Database, Generic[V]):
     def tables(self) -> Mapping[str, V]: ...
 
     @abstractmethod
-    def attach(self, session: Session, name: str, table: V, words: Words = None) -> None:
+    def attach(self, session: Session, name: str, table: V, words: Words = None) -> Orders:
         """Make `table` the temporary view `name`, with the columns that `words` name, or all."""
 
     @abstractmethod
@@ -111,14 +111,14 @@ class Source(Database, Generic[V]):
                 raise read_only_refusal()
             names = mentioned(query.tokens, tables)
             words = column_words(session.cursor, query, names)
-            waiting = names
+            waiting, meanings = names, {}
             while True:
                 for name in waiting:
-                    self.attach(session, name, tables[name], words)
-                    check_comparisons(session.cursor, name, [query])
-                session.use_zone(choose_zone([query], (self.zones(tables[n]) for n in names)))
-                check_durations(session, query, names)
+                    orders = self.attach(session, name, tables[name], words)
+                    meanings[name] = Meaning(self.zones(tables[name]), orders)
+                zone = common_zone(*(meaning.zones for meaning in meanings.values()))
                 try:
+                    settle(session, query, meanings, names, zone)
                     return read(session, query, bounds)
                 except duckdb.BinderException:
                     if words is None:
@@ -174,12 +174,13 @@ class Stream:
 
 def stream_table(
     new_cursor: Callable[[], Cursor], select: str, target: Cursor, name: str, words: Words = None
-) -> None:
+) -> Orders:
     """Make a query on another DuckDB the temporary view `name`, with the same types."""
     relation = new_cursor().sql(select)
     sent, received = [], []
     kinds = list(map(str, relation.types))
-    for label, place in needed_columns(column_names(relation.columns), words).items():
+    needed = needed_columns(column_names(relation.columns), words)
+    for label, place in needed.items():
         column, kind = quote(label), kinds[place]
         sent.append(f"#{place + 1}{'::VARCHAR' if _NOT_IN_ARROW.search(kind) else ''} AS {column}")
         received.append(f"{column}::{kind} AS {column}")
@@ -190,3 +191,7 @@ def stream_table(
         f"CREATE OR REPLACE TEMPORARY VIEW {quote(name)} AS "
         f"SELECT {', '.join(received)} FROM {quote(raw)}"
     )
+    orders = enum_orders(relation)
+    return {
+        label: orders[n] for label, at in needed.items() if (n := relation.columns[at]) in orders
+    }

@@ -11,7 +11,6 @@ from duckdb import DuckDBPyConnection as Cursor
 from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.errors import ToolError
 
-_IDENTIFIER = duckdb.token_type.identifier
 _TOKEN = re.compile(
     rb""""(?:[^"]+|"")*+"|'(?:[^']+|'')*+'|[\w\x80-\xff][\w$\x80-\xff]*|:=|.""", re.S
 )
@@ -24,14 +23,12 @@ class Token(NamedTuple):
         word: A keyword or sign, in capitals. Quotes stay, so a quoted name is never a keyword.
         name: What it names, were it a name.
         depth: How many brackets are open around it.
-        is_identifier: Whether it is a name, and no keyword.
     """
 
     start: int
     word: str
     name: str
     depth: int
-    is_identifier: bool
 
 
 @dataclass(frozen=True)
@@ -64,10 +61,10 @@ def parse(cursor: Cursor, sql: str, limits: Limits) -> list[Statement]:
     limits.check("max_statements", len(found))
     if not found:
         raise ToolError("The SQL has no statement.", "SQL_ERROR")
-    return [_statement(statement.type.name, statement.query) for statement in found]
+    return [tokenized(statement.type.name, statement.query) for statement in found]
 
 
-def _statement(kind: str, sql: str) -> Statement:
+def tokenized(kind: str, sql: str) -> Statement:
     source = sql.encode()
     tokens: list[Token] = []
     depth = 0
@@ -82,6 +79,6 @@ def _statement(kind: str, sql: str) -> Statement:
         if text[0] in "\"'":
             name = text[1:-1].replace(text[0] * 2, text[0])
         depth -= text in (")", "]", "}")
-        tokens.append(Token(start, text.upper(), name, depth, sort == _IDENTIFIER))
+        tokens.append(Token(start, text.upper(), name, depth))
         depth += text in ("(", "[", "{")
     return Statement(kind, source.decode(), tokens)

@@ -5,6 +5,7 @@ import keyword
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from jupyter_mcp.data.categories import Orders
 from jupyter_mcp.data.changes.outcome import Outcome
 from jupyter_mcp.data.changes.store import Record, Store
 from jupyter_mcp.data.engine import Engine, Session
@@ -57,8 +58,8 @@ class Variables(Store[Frame]):
                     frames[name].continues(made)
         return frames
 
-    def attach(self, session: Session, name: str, table: Frame, words: Words = None) -> None:
-        table.attach(session.cursor, name, words)
+    def attach(self, session: Session, name: str, table: Frame, words: Words = None) -> Orders:
+        return table.attach(session.cursor, name, words)
 
     def zones(self, table: Frame) -> Mapping[str, str]:
         return table.zones()

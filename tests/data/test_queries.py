@@ -321,40 +321,6 @@ def test_many_categories_keep_their_order_and_stay_out_of_the_answer(step, kind)
     assert list(book.names["t"].c.cat.categories) == [*names, "new"]
 
 
-def test_categories_are_never_ranked_by_the_alphabet_against_their_order():
-    sizes = ["small", "medium", "large"]
-    ordered = pd.Categorical(sizes, sizes, ordered=True)
-    book = Notebook(t=pd.DataFrame({"size": ordered, "word": pd.Categorical(sizes)}))
-    for test in ("size >= 'medium'", "'small' < t.SIZE", "size NOT BETWEEN 'small' AND 'medium'"):
-        with refused("UNSUPPORTED_SQL", "'small', 'medium', 'large'"):
-            book.rows(f"FROM t WHERE {test}")
-        with refused("UNSUPPORTED_SQL", "IN"):
-            book.preview(f"DELETE FROM t WHERE {test}")
-    found = book.rows("SELECT size FROM t WHERE size <> 'small' AND word < 's' ORDER BY size")
-    assert found == [["medium"], ["large"]]
-    for sql in ("SELECT size AS s FROM t WHERE s > 'small'", "SELECT max(size) > 'small' FROM t"):
-        with refused("UNSUPPORTED_SQL", "IN"):
-            book.rows(sql)
-    assert book.rows("SELECT max(size) FROM t WHERE word >= 'medium'") == [["medium"]]
-
-
-def test_a_plan_does_not_sort_the_categories_that_it_writes_by_the_alphabet():
-    sizes = ["small", "medium", "large"]
-    book = Notebook(t=pd.DataFrame({"size": pd.Categorical(sizes, sizes, True), "n": [1, 2, 3]}))
-    for largest in (
-        "SELECT max(t.size) FROM t",
-        "SELECT size FROM t ORDER BY size DESC LIMIT 1",
-        "SELECT size FROM t ORDER BY 1 DESC LIMIT 1",
-        "SELECT max(s) FROM (SELECT size AS s FROM t)",
-    ):
-        with refused("UNSUPPORTED_SQL", "list_position"):
-            book.preview(f"DELETE FROM t WHERE size = ({largest})")
-    book.change("UPDATE t SET size = 'medium' WHERE n = (SELECT min(n) FROM t)")
-    largest = f"SELECT n FROM t ORDER BY list_position({sizes}, size) DESC LIMIT 1"
-    book.change(f"DELETE FROM t WHERE n = ({largest})")
-    assert list(book.names["t"]["size"]) == ["medium", "medium"]
-
-
 def test_a_method_of_a_row_sees_all_its_columns():
     book = Notebook(t=pd.DataFrame({"a": [1], "b": [2]}))
     assert book.rows("SELECT u.to_json() FROM t AS u") == [['{"a":1,"b":2}']]

@@ -1,6 +1,6 @@
 """The copy of one table that a rehearsal changes, and the record of what was done to it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from duckdb import DuckDBPyConnection as Cursor
@@ -10,7 +10,9 @@ from jupyter_mcp.data.changes.exactness import guarded
 from jupyter_mcp.data.changes.outcome import Column, Outcome, among, ordered_select, scratch
 from jupyter_mcp.data.changes.statements import Write, unsupported
 from jupyter_mcp.data.limits import Limits
+from jupyter_mcp.data.meanings import Meaning
 from jupyter_mcp.data.names import find, quote
+from jupyter_mcp.data.zones import ZONED_TYPES
 
 NARROW_IT = "Narrow it with WHERE, or split it into several plans."
 _ROW = quote("row before this update")
@@ -42,6 +44,7 @@ class Draft:
         sources: For each column that the original has too, its place there.
         assigned: The places of the columns that an UPDATE has set.
         rewritten: The places of those that ALTER has made anew.
+        meaning: The zones and orders of its columns, by the names that they have now.
     """
 
     cursor: Cursor
@@ -57,6 +60,7 @@ class Draft:
     inserted: int = 0
     recomputed: bool = False
     notes: Sequence[str] = ()
+    meaning: Meaning = field(default_factory=Meaning)
 
     @property
     def table(self) -> str:
@@ -147,7 +151,12 @@ class Draft:
         if self.original and any(name.lower() == "rowid" for name in after):
             raise unsupported("rowid is the engine's own column. Choose another name.")
         renames = write.rest[0].word == "RENAME"
-        pairs = zip(before, after, strict=True) if renames else ((n, n) for n in after)
+        pairs = list(zip(before if renames else after, after, strict=True))
+        zones, orders = self.meaning.zones, self.meaning.orders
+        self.meaning = Meaning(
+            {new: zones[old] for old, new in pairs if old in zones},
+            {new: orders[old] for old, new in pairs if old in orders and old != retyped},
+        )
         kept = [(old, new) for old, new in pairs if old in self.sources]
         self.rewritten |= {
             self.sources[old] for old, new in kept if old == retyped or before[old] != after[new]
@@ -156,22 +165,25 @@ class Draft:
 
     def _check_retyping(self, write: Write, types: dict[str, DuckDBPyType]) -> str | None:
         """The column to which an ALTER gives a type, once it is known to fit that type."""
-        tokens = write.statement.tokens
-        place = write.place + (3 if write.rest[1].word == "COLUMN" else 2)
-        action = [token.word for token in tokens[place + 1 : place + 4]]
-        if write.rest[0].word != "ALTER" or "TYPE" not in action:
+        if (retyping := write.retyping()) is None:
             return None
-        name = find(tokens[place].name, types)
-        if write.find("USING"):
+        column, wanted, using = retyping
+        name = find(column, types)
+        if using:
             self.recomputed = True
         elif name:
-            wanted = write.statement.text(place + action.index("TYPE") + 2)
             kind = self.cursor.sql(f"SELECT NULL::{wanted}").types[0]
             self._run(f"SELECT count({guarded(quote(name), name, kind)}) FROM {self.table}")
         return name
 
-    def outcome(self) -> Outcome:
+    def adopt(self, zones: Mapping[str, str]) -> None:
+        """A new column takes the zone of the first times that are written to it."""
+        self.meaning = replace(self.meaning, zones={**zones, **self.meaning.zones})
+
+    def outcome(self, zone: str) -> Outcome:
+        """`zone` is for the times that have taken none."""
         whole, original = Outcome.of_new_table(self.cursor, self.table, self.name), self.original
+        whole = replace(whole, columns=[self._meant(column, zone) for column in whole.columns])
         if original is None:
             return whole
         removed = self._removed(original)
@@ -180,9 +192,8 @@ class Draft:
         for column in whole.columns:
             source = self.sources.get(column.name)
             anew = source is None or source in self.rewritten
-            columns.append(
-                Column(column.name, column.type, source, anew, changed.get(column.name, ()))
-            )
+            rows = changed.get(column.name, ())
+            columns.append(replace(column, source=source, whole=anew, changed=rows))
         outcome = replace(
             whole,
             columns=columns,
@@ -197,6 +208,11 @@ class Draft:
         if self._run(f"SELECT count(*) FROM ({added})") != outcome.added:
             raise unsupported(f"The rows of {self.name} could not be followed through this SQL.")
         return outcome
+
+    def _meant(self, column: Column, zone: str) -> Column:
+        if column.type in ZONED_TYPES:
+            return replace(column, zone=self.meaning.zones.get(column.name, zone))
+        return replace(column, order=self.meaning.orders.get(column.name, ()))
 
     def _removed(self, original: Original) -> list[int]:
         if not self.deleted:

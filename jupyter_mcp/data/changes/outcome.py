@@ -21,6 +21,8 @@ class Column:
         source: Its place among the original's columns; None for a new one.
         whole: Whether all its values come from SQL, as it is new or was given another type.
         changed: Otherwise, the rows in which it differs from the original.
+        zone: The zone of its times, if they have one.
+        order: The categories that it had, if they have an order of their own.
     """
 
     name: str
@@ -28,6 +30,8 @@ class Column:
     source: int | None = None
     whole: bool = True
     changed: Sequence[int] = ()
+    zone: str | None = None
+    order: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,16 @@ class Outcome:
     def fresh(self, column: Column) -> Relation:
         """The values of `column` that the original does not have, in the order of their rows."""
         where = among(column.changed) + (f" OR rowid >= {self.original_rows}" if self.added else "")
-        return self.cursor.sql(self.select(quote(column.name), "" if column.whole else where))
+        if column.whole:
+            return self.cursor.sql(self.select(quote(column.name)))
+        name = quote(column.name)
+        return self.cursor.sql(
+            self.select(f"{name}::VARCHAR {name}" if column.order else name, where)
+        )
+
+    def note_categories(self, column: str, new: Sequence[object]) -> None:
+        gain = "the category" if len(new) == 1 else f"{len(new):,} categories, such as"
+        self.notes.append(f"{column} gains {gain} {str(new[0])[:50]}.")
 
     def runs(self, changed: Sequence[int] = ()) -> list[tuple[int, int]]:
         """The slices that make a column, out of its original followed by its `fresh` values."""

@@ -1,29 +1,32 @@
 """Runs the statements of a plan on copies, noting each table that they read or write."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic
 
 import duckdb
 
-from jupyter_mcp.data.categories import check_comparisons, check_copy
 from jupyter_mcp.data.changes import exactness
 from jupyter_mcp.data.changes.drafts import NARROW_IT, Draft, Original
 from jupyter_mcp.data.changes.outcome import scratch
 from jupyter_mcp.data.changes.statements import Write, as_write, unsupported
 from jupyter_mcp.data.changes.store import Store, V
-from jupyter_mcp.data.durations import check_durations
 from jupyter_mcp.data.engine import Session
 from jupyter_mcp.data.limits import MIB
+from jupyter_mcp.data.meanings import Meaning, settle
 from jupyter_mcp.data.names import find, no_such_table, quote
 from jupyter_mcp.data.needs import mentioned, missing_table
 from jupyter_mcp.data.rows import Bounds
 from jupyter_mcp.data.sources import read
 from jupyter_mcp.data.tokens import Statement, parse
-from jupyter_mcp.data.zones import choose_zone
+from jupyter_mcp.data.zones import UTC, common_zone
 from jupyter_mcp.errors import ToolError
 
 _SELECTED = Bounds(rows=20, characters=5000)
 _POSITION = quote("position in the original")
+
+
+class NewCategory(Exception):
+    """A value may have been refused only since the copies kept their ENUMs. Run it `as_text`."""
 
 
 class Rehearsal(Generic[V]):
@@ -33,6 +36,7 @@ class Rehearsal(Generic[V]):
         drafts: The tables that were written and still exist, by the names that they have now.
         originals: The store's tables that were written, by the names that they had.
         results: The answer to each SELECT.
+        zone: The time zone that the plan's tables share, or else UTC.
     """
 
     def __init__(self, store: Store[V], session: Session) -> None:
@@ -45,25 +49,32 @@ class Rehearsal(Generic[V]):
         self.drafts: dict[str, Draft] = {}
         self.originals: dict[str, Original] = {}
         self.results: list[dict[str, Any]] = []
-        self._statements: Sequence[Statement] = ()
+        self.zone = UTC
+        self._meanings: dict[str, Meaning] = {}
+        self._as_text = False
         self._dropped_rows = 0
         self._needs_all_rows = True
         session.use_scratch()
 
-    def run(self, sql: str) -> None:
-        statements = self._statements = parse(self.cursor, sql, self.limits)
+    def run(self, sql: str, as_text: bool = False) -> None:
+        """With `as_text`, categories that have an order of their own are copied as text too."""
+        self._as_text = as_text
+        statements = parse(self.cursor, sql, self.limits)
         writes = [as_write(statement) for statement in statements]
         self.limits.check("max_writes", sum(write is not None for write in writes))
         if not any(writes):
             raise unsupported("This SQL changes nothing. Use query to read.")
         tokens = [token for statement in statements for token in statement.tokens]
         zones = (self.store.zones(self.tables[name]) for name in mentioned(tokens, self.tables))
-        self.session.use_zone(choose_zone(statements, zones))
+        self.zone = common_zone(*zones)
+        self.session.use_zone(self.zone)
         self._needs_all_rows = len(statements) > 1 or not self.store.patches
         for statement, write in zip(statements, writes, strict=True):
             self._with_tables(statement, write)
             changed = sum(draft.changed_rows() for draft in self.drafts.values())
             self.limits.check("max_changed_rows", changed + self._dropped_rows, NARROW_IT)
+        if self.zone != UTC:
+            self.session.use_zone(self.zone)  # for the report
 
     def create(self, name: str, fill: Callable[[], object], notes: Sequence[str] = ()) -> None:
         """Let `fill` make the table `name`."""
@@ -78,11 +89,15 @@ class Rehearsal(Generic[V]):
                 if write:
                     self._write(write)
                 else:
-                    self._check_durations(statement)
+                    self._settle(statement)
                     self.results.append(read(self.session, statement, _SELECTED).to_json())
                 return
             except duckdb.InvalidInputException as error:
                 raise exactness.refusal(error) or error from None
+            except duckdb.ConversionException:
+                if not self._as_text and any(d.meaning.orders for d in self.drafts.values()):
+                    raise NewCategory from None
+                raise
             except duckdb.CatalogException as error:
                 if (wanted := missing_table(error)) is None:
                     raise
@@ -91,9 +106,12 @@ class Rehearsal(Generic[V]):
                     raise no_such_table(wanted, self._names()) from None
                 self._attach(name)
 
-    def _check_durations(self, statement: Statement) -> None:
-        views = [n for n, table in self.before.items() if table and n not in self.originals]
-        check_durations(self.session, statement, views, self.drafts)
+    def _settle(self, statement: Statement | None) -> Mapping[str, str]:
+        if statement is None:
+            return {}
+        views = [name for name in self._meanings if name not in self.originals]
+        meanings = self._meanings | {name: draft.meaning for name, draft in self.drafts.items()}
+        return settle(self.session, statement, meanings, views, self.zone)
 
     def _names(self) -> list[str]:
         return [*(name for name in self.tables if name not in self.originals), *self.drafts]
@@ -102,8 +120,8 @@ class Rehearsal(Generic[V]):
         needed = sum(table.size for table in (*self.before.values(), self.tables[name]) if table)
         self.limits.check("max_recovery_mb", needed / MIB, f"A plan keeps a copy of {name}.")
         frozen = self.before[name] = self.store.freeze(self.tables[name])
-        self.store.attach(self.session, name, frozen)
-        check_comparisons(self.cursor, name, self._statements)
+        orders = self.store.attach(self.session, name, frozen)
+        self._meanings[name] = Meaning(self.store.zones(frozen), orders)
         return frozen
 
     def _write(self, write: Write) -> None:
@@ -112,15 +130,17 @@ class Rehearsal(Generic[V]):
         optional = write.statement.tokens[write.place - 1].word == "EXISTS"
         if write.verb == "CREATE":
             if name is None or not optional:
-                self._check_durations(write.statement)
+                self._claim(write.table)
+                zones = self._settle(write.statement)
                 self.create(write.table, lambda: self.cursor.execute(sql))
+                self.drafts[write.table].adopt(zones)
             return
         if name is None:
             if optional:
                 return
             raise no_such_table(write.table, self._names())
         draft = self.drafts.get(name) or self._copy(name, write)
-        self._check_durations(write.statement)
+        draft.adopt(self._settle(write.computation()))
         if write.verb == "DROP":
             self._dropped_rows += draft.count() + draft.deleted if draft.original else 0
             self.cursor.execute(sql)
@@ -150,13 +170,17 @@ class Rehearsal(Generic[V]):
         frozen = self.before.get(name) or self._attach(name)
         view = f"temp.main.{quote(name)}"
         relation = self.cursor.sql(f"FROM {view}")
-        check_copy(relation, self._statements)
+        meaning = self._meanings[name]
         # An ENUM would refuse a new category, and a column of nothing but nulls any value.
+        kinds = zip(relation.columns, relation.types, strict=True)
+        texts = {column for column, kind in kinds if kind.id in ("enum", "null")}
+        texts -= set() if self._as_text else set(meaning.orders)
         columns = ", ".join(
-            f"{column}{'::VARCHAR' if kind.id in ('enum', 'null') else ''} AS {column}"
-            for column, kind in zip(map(quote, relation.columns), relation.types, strict=True)
+            f"{quote(column)}{'::VARCHAR' if column in texts else ''} AS {quote(column)}"
+            for column in relation.columns
         )
         if where := not self._needs_all_rows and write.picking():
+            self._settle(write.statement)  # since its WHERE runs now
             picking = f"AS {quote(write.alias)} {where}"
             # Bound without our column first, so that the hint for a typo names only the user's.
             self.cursor.sql(f"FROM (SELECT {columns} FROM {view}) {picking}")
@@ -172,6 +196,7 @@ class Rehearsal(Generic[V]):
         draft = self.drafts[name] = Draft(self.cursor, self.limits, name, moved=dict(picked or {}))
         types = {column: str(kind) for column, kind in draft.types().items()}
         draft.original = self.originals[name] = Original(past, name, frozen.rows, types, picked)
+        draft.meaning = meaning
         draft.sources = {column: place for place, column in enumerate(types)}
         return draft
 

@@ -7,7 +7,8 @@ import re
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 
-from jupyter_mcp.data.tokens import Statement, Token
+from jupyter_mcp.data.names import quote
+from jupyter_mcp.data.tokens import Statement, Token, tokenized
 from jupyter_mcp.errors import ToolError
 
 _OPENINGS = re.compile(
@@ -65,6 +66,28 @@ class Write:
             if is_table or token.word == "FROM" or token.name.lower() == "rowid":
                 return None
         return self.statement.text(where)
+
+    def retyping(self) -> tuple[str, str, str | None] | None:
+        """The column to which an ALTER gives a type, that type, and what follows USING."""
+        if self.verb != "ALTER" or self.rest[0].word != "ALTER":
+            return None
+        tokens, text = self.statement.tokens, self.statement.text
+        place = self.place + (3 if self.rest[1].word == "COLUMN" else 2)
+        action = [token.word for token in tokens[place + 1 : place + 4]]
+        if "TYPE" not in action:
+            return None
+        using = self.find("USING")
+        kind = text(place + action.index("TYPE") + 2, using)
+        return tokens[place].name, kind, None if using is None else text(using + 1)
+
+    def computation(self) -> Statement | None:
+        """A statement with a bound plan that computes the same values, if this computes any."""
+        if retyping := self.retyping():
+            column, kind, using = retyping
+            value = f"({using or quote(column)}\n)"
+            value = f"CAST({value} AS {kind}\n)" if kind else value
+            return tokenized("SELECT", f"SELECT {value} FROM {quote(self.table)}")
+        return None if self.verb in ("ALTER", "DROP") else self.statement
 
     def assignments(self) -> list[Assignment]:
         tokens = self.statement.tokens

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from typing import Any, Generic
 
 from jupyter_mcp.data.changes import reports
-from jupyter_mcp.data.changes.rehearsal import Rehearsal
+from jupyter_mcp.data.changes.rehearsal import NewCategory, Rehearsal
 from jupyter_mcp.data.changes.reports import Report
 from jupyter_mcp.data.changes.store import Change, Plan, Record, Store, V
 from jupyter_mcp.data.engine import Session
@@ -29,7 +29,10 @@ class Workspace(Generic[V]):
 
     def preview(self, sql: str, max_report: float = float("inf")) -> Report:
         plan_id = _new_id("plan")
-        return self.propose(plan_id, "sql", sql, lambda rehearsal: rehearsal.run(sql), max_report)
+        try:
+            return self.propose(plan_id, "sql", sql, lambda r: r.run(sql), max_report)
+        except NewCategory:
+            return self.propose(plan_id, "sql", sql, lambda r: r.run(sql, as_text=True), max_report)
 
     def propose(
         self,
@@ -70,7 +73,7 @@ class Workspace(Generic[V]):
         read = [table for table in rehearsal.before.values() if table]
         tables = []
         for name, draft in rehearsal.drafts.items():
-            outcome = draft.outcome()
+            outcome = draft.outcome(rehearsal.zone)
             origin = None if outcome.origin is None else rehearsal.before[outcome.origin]
             after[name] = self.store.stage(rehearsal.session, outcome, origin, read)
             tables.append(reports.table_report(draft, outcome))

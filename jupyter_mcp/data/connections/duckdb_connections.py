@@ -10,6 +10,7 @@ from functools import partial
 import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
+from jupyter_mcp.data.categories import Orders
 from jupyter_mcp.data.connections.connection import Connection, Writer
 from jupyter_mcp.data.engine import Session
 from jupyter_mcp.data.limits import Limits
@@ -50,9 +51,9 @@ class DuckDBConnection(Connection, Source[str]):
         with self._cursor() as cursor:
             return {name: len(cursor.sql(f"FROM {path}")) for name, path in self.tables().items()}
 
-    def attach(self, session: Session, name: str, table: str, words: Words = None) -> None:
+    def attach(self, session: Session, name: str, table: str, words: Words = None) -> Orders:
         new_cursor = partial(session.another_cursor, self.value)
-        stream_table(new_cursor, f"FROM {table}", session.cursor, name, words)
+        return stream_table(new_cursor, f"FROM {table}", session.cursor, name, words)
 
     def zones(self, table: str) -> Mapping[str, str]:
         with self._cursor() as cursor:

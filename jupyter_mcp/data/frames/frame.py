@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,6 +12,7 @@ import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 from duckdb import DuckDBPyRelation as Relation
 
+from jupyter_mcp.data.categories import Orders, enum, has_own_order
 from jupyter_mcp.data.changes.outcome import Column, Outcome
 from jupyter_mcp.data.names import quote
 from jupyter_mcp.data.needs import Words, needed_columns
@@ -66,6 +67,10 @@ class Frame(ABC):
         """Each column's time zone. Every query asks, so it must be quick."""
 
     @abstractmethod
+    def categories(self, values: Any) -> Sequence[str]:
+        """The categories by which a column sorts, if SQL sees them as text."""
+
+    @abstractmethod
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None: ...
 
     @abstractmethod
@@ -93,13 +98,13 @@ class Frame(ABC):
     def continues(self, other: "Frame") -> None:  # noqa: B027 (only pandas has an index)
         """Learn from the frame that a change gave this variable, if this is still that one."""
 
-    def attach(self, cursor: Cursor, name: str, words: Words = None) -> None:
+    def attach(self, cursor: Cursor, name: str, words: Words = None) -> Orders:
         """Make this the temporary view `name`."""
         columns = self.columns(words)
         if not columns:
             raise ToolError(f"{name} has no columns, and so is no table to SQL.")
         if (error := self._failure(cursor, name, columns)) is None:
-            return
+            return self._keep_orders(cursor, name, columns)
         for column, values in columns.items():
             if self._failure(cursor, name, {column: values}):
                 raise ToolError(
@@ -108,6 +113,25 @@ class Frame(ABC):
                     "UNSUPPORTED_COLUMN",
                 )
         raise error
+
+    def _keep_orders(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> Orders:
+        """By itself, DuckDB keeps only the order of pandas' strings, and not beside Arrow's."""
+        found = {column: self.categories(values) for column, values in columns.items()}
+        orders = {column: order for column, order in found.items() if has_own_order(order)}
+        if not orders:
+            return orders
+        view = cursor.sql(f"FROM {quote(name)}")
+        if casts := [
+            f"{quote(column)}::{enum(orders[column])} AS {quote(column)}"
+            for column, kind in zip(view.columns, view.types, strict=True)
+            if column in orders and kind.id != "enum"
+        ]:
+            self.register(cursor, f"{name} as text", columns)
+            cursor.execute(
+                f"CREATE OR REPLACE TEMPORARY VIEW {quote(name)} AS "
+                f"SELECT * REPLACE ({', '.join(casts)}) FROM {quote(f'{name} as text')}"
+            )
+        return orders
 
     def _failure(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> duckdb.Error | None:
         try:

@@ -1,5 +1,6 @@
 """One pandas column: on its way into SQL, on its way back, and beside its former self."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
 from typing import Any
@@ -10,6 +11,7 @@ from pandas.api.types import infer_dtype
 
 from jupyter_mcp.data.changes.outcome import Column, Outcome
 from jupyter_mcp.data.frames.frame import cannot_hold, fresh_values
+from jupyter_mcp.data.zones import UTC, ZONED_TYPES, known_to_python
 
 _NULLABLE = {"integer": "Int64", "floating": "Float64", "boolean": "boolean"}
 _UNIFORM = ("bytes", "date", "decimal", "time", "timedelta", "empty")
@@ -39,6 +41,21 @@ def zone_of(values: Any) -> tzinfo | str | None:
     zones = {str(value.tzinfo): value.tzinfo for value in objects if isinstance(value, datetime)}
     zones.pop("None", None)  # NaT's
     return zones.popitem()[1] if len(zones) == 1 else None
+
+
+def categories_of(series: Any) -> Sequence[str]:
+    """Its categories as SQL sees them, unless they are numbers, times or sorted text."""
+    if isinstance(series.dtype, pd.ArrowDtype):
+        from jupyter_mcp.data.frames.pyarrow_frames import ordered_categories
+
+        return ordered_categories(series.array.__arrow_array__())
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        return ()
+    categories = series.dtype.categories
+    if categories.inferred_type == "string" and categories.is_monotonic_increasing:
+        return ()
+    levels = readable(as_series(categories))
+    return list(dict.fromkeys(map(str, levels.tolist()))) if starts_with_text(levels) else ()
 
 
 def readable(series: Any) -> Any:
@@ -110,8 +127,9 @@ def as_text(series: Any) -> Any:
 def fresh_series(outcome: Outcome, column: Column) -> Any:
     relation = fresh_values(outcome, column)
     kind = str(relation.types[0])
-    if kind == "TIMESTAMPTZ_NS":  # which `df()` gives without its zone
-        return relation.df().iloc[:, 0].dt.tz_localize("UTC")
+    if kind in ZONED_TYPES:  # with nanoseconds, `df()` gives them in UTC and with no zone
+        times = pd.to_datetime(relation.df().iloc[:, 0], utc=True)
+        return times.dt.tz_convert(known_to_python(column.zone or UTC))
     integer = kind.removeprefix("U") in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
     if (
         integer
@@ -132,7 +150,7 @@ def patched_series(old: Any, outcome: Outcome, column: Column) -> Any:
             values = patched_values(old.array.__arrow_array__(), outcome, column)
             return pd.Series(pd.arrays.ArrowExtensionArray(values))
         fresh = fresh_series(outcome, column)
-        old = _with_room(old, fresh, column.name, outcome.notes)
+        old = _with_room(old, fresh, column.name, outcome)
         return _spliced(old, _fitted(fresh, old.dtype, column.name), outcome, column)
     return as_series(old.array.take(positions(outcome.runs()))) if outcome.removed else old
 
@@ -154,12 +172,12 @@ def _needs_mask(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "iub"
 
 
-def _with_room(old: Any, fresh: Any, name: str, notes: list[str]) -> Any:
+def _with_room(old: Any, fresh: Any, name: str, outcome: Outcome) -> Any:
     """`old`, with the wider type that `fresh` needs, if it needs one."""
     dtype = old.dtype
     if _needs_mask(dtype) and fresh.isna().any():
         old = old.convert_dtypes()
-        notes.append(f"{name} is widened from {dtype} to {old.dtype}, to hold a NULL.")
+        outcome.notes.append(f"{name} is widened from {dtype} to {old.dtype}, to hold a NULL.")
     elif isinstance(dtype, pd.CategoricalDtype):
         given = _fitted(fresh.dropna(), dtype.categories.dtype, name)
         new = pd.Index(given.unique(), dtype=given.dtype).difference(dtype.categories, sort=False)
@@ -168,8 +186,7 @@ def _with_room(old: Any, fresh: Any, name: str, notes: list[str]) -> Any:
             raise cannot_hold(name, "an ordered categorical", advice)
         if len(new):
             old = old.astype(pd.CategoricalDtype(dtype.categories.append(new)))
-            gain = "the category" if len(new) == 1 else f"{len(new):,} categories, such as"
-            notes.append(f"{name} gains {gain} {str(new[0])[:50]}.")
+            outcome.note_categories(name, new)
     return old
 
 

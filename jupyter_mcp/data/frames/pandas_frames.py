@@ -1,6 +1,6 @@
 """pandas frames and series. To SQL, the levels of an index that says something are columns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 from functools import cached_property
 from typing import Any, Self
@@ -15,6 +15,7 @@ from jupyter_mcp.data.frames.frame import Frame, not_one_column
 from jupyter_mcp.data.frames.pandas_columns import (
     as_series,
     as_text,
+    categories_of,
     fresh_series,
     identical,
     patched_series,
@@ -101,6 +102,9 @@ class PandasFrame(Frame):
         dtypes = [self.value.dtype] if self._is_series else self.value.dtypes
         for place, dtype in enumerate(dtypes, self._depth):
             yield zone_of(self.column(place)) if dtype.kind in "MO" else None
+
+    def categories(self, values: Any) -> Sequence[str]:
+        return categories_of(values)
 
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
         columns = {key: readable(series) for key, series in columns.items()}

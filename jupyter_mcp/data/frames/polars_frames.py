@@ -1,12 +1,13 @@
 """polars frames and series."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import polars as pl
 from duckdb import DuckDBPyConnection as Cursor
 
+from jupyter_mcp.data.categories import enum_orders
 from jupyter_mcp.data.changes.outcome import Column, Outcome
 from jupyter_mcp.data.frames.frame import (
     Frame,
@@ -17,6 +18,7 @@ from jupyter_mcp.data.frames.frame import (
 )
 from jupyter_mcp.data.names import column_names
 from jupyter_mcp.data.sources import Stream
+from jupyter_mcp.data.zones import known_to_python
 
 _STAND_INS = {
     "Int128": pl.Decimal(38, 0),
@@ -66,6 +68,9 @@ class PolarsFrame(Frame):
 
     def column_zones(self) -> Iterable[str | None]:
         return (getattr(series.dtype, "time_zone", None) for series in self._series)
+
+    def categories(self, values: Any) -> Sequence[str]:
+        return values.dtype.categories.to_list() if values.dtype == pl.Enum else ()
 
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
         frame = pl.DataFrame({key: _readable(series) for key, series in columns.items()})
@@ -128,7 +133,11 @@ def _fresh(outcome: Outcome, column: Column) -> pl.Series:
     relation = fresh_values(outcome, column)
     if column.type == "INTERVAL":
         return pl.Series([span for (span,) in relation.fetchall()], dtype=pl.Duration("us"))
-    return pl.DataFrame(Stream(lambda: relation)).to_series()
+    order = enum_orders(relation).get(column.name)
+    series = pl.DataFrame(Stream(lambda: relation)).to_series()
+    if column.zone:
+        return series.dt.convert_time_zone(known_to_python(column.zone))
+    return series.cast(pl.String).cast(pl.Enum(order)) if order else series
 
 
 def _patched(old: pl.Series, outcome: Outcome, column: Column) -> pl.Series:

@@ -1,15 +1,17 @@
 """Arrow tables, and the Arrow columns that pandas frames can have."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection as Cursor
 
+from jupyter_mcp.data.categories import enum_orders
 from jupyter_mcp.data.changes.outcome import Column, Outcome
 from jupyter_mcp.data.frames.frame import Frame, cannot_hold, fresh_values, note_first_values
 from jupyter_mcp.data.names import column_names
+from jupyter_mcp.data.zones import known_to_python
 
 
 class ArrowFrame(Frame):
@@ -45,6 +47,9 @@ class ArrowFrame(Frame):
     def column_zones(self) -> Iterable[str | None]:
         return (getattr(kind, "tz", None) for kind in self.value.schema.types)
 
+    def categories(self, values: Any) -> Sequence[str]:
+        return ordered_categories(values)
+
     def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
         cursor.register(name, pa.table({key: _readable(values) for key, values in columns.items()}))
 
@@ -79,6 +84,13 @@ class ArrowFrame(Frame):
 FRAME = ArrowFrame
 
 
+def ordered_categories(values: Any) -> Sequence[str]:
+    if not pa.types.is_dictionary(values.type) or not values.type.ordered:
+        return ()
+    levels = (level for chunk in values.chunks for level in chunk.dictionary.to_pylist())
+    return [level for level in dict.fromkeys(levels) if isinstance(level, str)]
+
+
 def _readable(values: Any) -> Any:
     return values.cast(pa.float32()) if values.type == pa.float16() else values
 
@@ -101,7 +113,13 @@ def _fresh(outcome: Outcome, column: Column) -> Any:
     if column.type == "INTERVAL":
         spans = [span for (span,) in relation.fetchall()]
         return pa.chunked_array([pa.array(spans, pa.duration("us"))])
-    return pa.table(relation).column(0)
+    has_order = bool(enum_orders(relation))
+    values = pa.table(relation).column(0)
+    if column.zone:
+        return values.cast(pa.timestamp(values.type.unit, known_to_python(column.zone)))
+    if has_order:
+        return values.cast(pa.dictionary(values.type.index_type, pa.string(), ordered=True))
+    return values
 
 
 def patched_values(old: Any, outcome: Outcome, column: Column) -> Any:
