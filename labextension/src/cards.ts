@@ -29,6 +29,9 @@ export function keepCardsTrue(tab: Tab): void {
 }
 
 function replaceCards(panel: NotebookPanel, data: Bundle): void {
+  if (panel.context.model.collaborative) {
+    return; // every tab would write its own copy, and the merged document would keep them all
+  }
   for (const cell of panel.context.model.cells) {
     for (let index = 0; isCodeCellModel(cell) && index < cell.outputs.length; index++) {
       const html = cell.outputs.get(index).data['text/html'];

@@ -1,5 +1,6 @@
 """A host works on a notebook that is open in a browser. The package comes from its wheel."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -272,6 +273,11 @@ def test_with_two_tabs_an_edit_is_made_and_a_cell_is_run_once(browser, jupyter, 
     if jupyter.setup == "collaboration":
         expect(tab.cell(3).locator(".jp-OutputArea-output")).to_have_text("1")
         assert list(dict(tab.sources)) == list(dict(other.sources)) == [*CELLS, new]
+        succeed(host, "insert_cell", source="%mcp status")
+        succeed(host, "run_cells", cell_ids=[list(versions(host))[-1]])
+        for missing in ("nowhere", "neither"):  # were both tabs to update the card, it would double
+            host.call("run_cells", cell_ids=[missing])
+            expect(tab.cell(4).locator(".jp-mcp-card")).to_have_text([re.compile(missing)])
     else:
         assert list(dict(other.sources)) == ["saved", new]
         assert list(dict(tab.sources)) == list(CELLS)
