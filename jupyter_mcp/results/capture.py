@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import cached_property
 from typing import IO, Any, Self, TypeVar
 
-from jupyter_mcp.results.attribution import current as current
 from jupyter_mcp.results.attribution import holders, run_for, running
 from jupyter_mcp.results.descriptors import Diversion, are_watched, new_file, read_and_close
 from jupyter_mcp.results.encoding import FIRST_ROWS, shorten, well_formed
