@@ -1,8 +1,11 @@
 """The rows of an answer, as JSON."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from duckdb import DuckDBPyRelation as Relation
@@ -45,32 +48,32 @@ class Bounds:
 
     def take(self, records: Iterable[Sequence[Any]]) -> tuple[list[list[Any]], bool]:
         """The records that fit, as JSON, and whether any was left out."""
+        records, length = iter(records), 0
         rows: list[list[Any]] = []
-        length = 0
-        for record in records:
-            if len(rows) == self.rows:
-                return rows, True
-            row = list(map(encoding.Encoder().convert, record))
-            length += json_length(row) + 1
+        # A column at a time, in batches that double, so that little is converted in vain.
+        while batch := list(islice(records, min(len(rows) + 1, self.rows - len(rows)))):
+            cells = (encoding.Encoder().column(c, sys.maxsize) for c in columns_of(batch))
+            rows += map(list, zip(*cells, strict=True))
+            length += json_length(rows[-len(batch) :]) - 1
             if length > self.characters:
+                while rows and length > self.characters:
+                    length -= json_length(left_out := rows.pop()) + 1
                 # A first row that is too long by itself is better seen in part than not at all.
-                return rows or [[shorten(value) for value in row]], True
-            rows.append(row)
-        return rows, False
+                return rows or [list(map(shorten, left_out))], True
+        return rows, next(records, None) is not None
+
+
+def columns_of(rows: Sequence[Sequence[Any]]) -> list[list[Any]]:
+    """Unlike `zip(*rows)`, this makes no object for each row, to set off the garbage collector."""
+    return [list(map(itemgetter(at), rows)) for at in range(len(rows[0]) if rows else 0)]
 
 
 def fetch(relation: Relation, bounds: Bounds) -> Rows:
-    kinds = [column.id for column in relation.types]
     columns = (f"#{place}{_cast(kind)}" for place, kind in enumerate(relation.types, 1))
-    result = relation.limit(bounds.rows + 1).project(", ".join(columns))
-    readers = [_reader(kind) for kind in kinds]
-
-    def records() -> Iterator[list[Any]]:
-        for record in result.fetchall():
-            pairs = zip(readers, record, strict=True)
-            yield [value if value is None or not read else read(value) for read, value in pairs]
-
-    return Rows(relation.columns, list(map(str, relation.types)), *bounds.take(records()))
+    records = relation.limit(bounds.rows + 1).project(", ".join(columns)).fetchall()
+    pairs = zip(relation.types, columns_of(records), strict=False)  # there may be no rows
+    read = zip(*(_read(kind.id, values) for kind, values in pairs), strict=True)
+    return Rows(relation.columns, list(map(str, relation.types)), *bounds.take(read))
 
 
 def _cast(kind: DuckDBPyType) -> str:
@@ -81,10 +84,9 @@ def _cast(kind: DuckDBPyType) -> str:
     return f"::{nested}" if count else ""
 
 
-def _reader(kind: str) -> Callable[[str], Any] | None:
-    if kind == "float":
-        return float
-    return _iso_8601 if kind.startswith("timestamp") else None
+def _read(kind: str, values: Sequence[Any]) -> Iterable[Any]:
+    read = float if kind == "float" else _iso_8601 if kind.startswith("timestamp") else None
+    return (value and read(value) for value in values) if read else values
 
 
 def _iso_8601(text: str) -> str:

@@ -1,5 +1,7 @@
 """Categories sort and compare in their own order, or the SQL is refused."""
 
+import sys
+
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -124,6 +126,9 @@ def test_a_workspace_keeps_the_order_through_changes(tmp_path):
     book.data.remove("workspace")
 
 
-def test_sql_that_is_too_deep_to_check_is_refused():
+def test_sql_that_is_too_deep_to_check_is_refused(request):
+    limit = sys.getrecursionlimit()  # which some libraries raise
+    request.addfinalizer(lambda: sys.setrecursionlimit(limit))
+    sys.setrecursionlimit(500)
     with refused("UNSUPPORTED_SQL", "less deeply"):
         Notebook(t=sizes()).rows(f"SELECT size, {' + '.join(['n'] * 600)} FROM t")

@@ -180,7 +180,7 @@ def test_no_row_or_character_of_csv_is_lost(rows, delimiter):
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter).writerows([("x", "y"), *rows])
     grid = read_grid(text.getvalue(), "csv", Reading(), Limits())
-    assert (grid.labels, grid.rows) == (["x", "y"], [list(row) for row in rows])
+    assert (grid.labels, list(zip(*grid.columns, strict=True))) == (["x", "y"], rows)
 
 
 @settings(max_examples=300)
@@ -226,3 +226,8 @@ def test_an_export_is_whole_or_refused():
         export(Notebook({"max_export_rows": 999}, t=frame).data.variables, "t", "csv", 10**6)
     with refused("LIMIT_EXCEEDED", "--max-result"):
         export(Notebook(t=frame).data.variables, "t", "csv", 2000)
+
+
+def test_booleans_are_read_in_any_case():
+    answer, _ = loaded("ok\nTRUE\nFalse\n true \n")
+    assert (answer.types, answer.rows) == (["BOOLEAN"], [[True], [False], [True]])

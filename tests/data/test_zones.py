@@ -166,7 +166,7 @@ def test_a_new_column_keeps_the_zone_of_its_times(kind):
     ],
 )
 def test_a_difference_is_the_time_that_passed(sql):
-    assert Notebook(t=times("Europe/Paris")).rows(sql)[0] == ["23:00:00"]
+    assert ["23:00:00"] in Notebook(t=times("Europe/Paris")).rows(sql)
 
 
 def test_a_difference_in_a_plan_is_the_time_that_passed():

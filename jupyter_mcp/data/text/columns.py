@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
+from types import NoneType
 from typing import Any, NamedTuple
 
 from jupyter_mcp.data.text.grids import Reading
 from jupyter_mcp.data.text.json_grids import Number, json_text
+from jupyter_mcp.results.encoding import dumps
 
 _INTEGER = re.compile(r"-?(?:0|[1-9][0-9]{0,18})")
 _REAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
@@ -37,9 +39,11 @@ class Typed(NamedTuple):
 def typed(cells: Sequence[Any], reading: Reading, from_json: bool) -> Typed:
     nulls = {*reading.nulls, *(() if from_json else ("",))}
     cells = [None if type(cell) is str and cell.strip() in nulls else cell for cell in cells]
-    texts = [cell if cell is None or isinstance(cell, str) else json_text(cell) for cell in cells]
-    kinds = {type(cell) for cell in cells if cell is not None}
-    distinct = list(dict.fromkeys(text.strip() for text in texts if text is not None))
+    texts, kinds = cells, set(map(type, cells)) - {NoneType}
+    if not kinds <= {str, Number}:
+        texts = [cell if isinstance(cell, str | None) else json_text(cell) for cell in cells]
+    trimmed = [text and text.strip() for text in texts]
+    distinct = [text for text in dict.fromkeys(trimmed) if text is not None]
     if not distinct:
         return Typed("VARCHAR", texts)
     if kinds == {Number}:
@@ -51,45 +55,40 @@ def typed(cells: Sequence[Any], reading: Reading, from_json: bool) -> Typed:
     if not found and kinds == {str}:
         found = _moments(distinct, reading.date_format)
     if found:
-        meanings = dict(zip(distinct, found.values, strict=True))
-        return Typed(found.type, [text and meanings[text.strip()] for text in texts])
-    mixed = from_json and len(kinds) > 1
-    return Typed(
-        "VARCHAR",
-        texts,
-        "its values are of several kinds."
-        if mixed
-        else _why_text(distinct, reading, from_json and kinds != {Number}),
-    )
+        if found.values != distinct:
+            trimmed = list(map(dict(zip(distinct, found.values, strict=True)).get, trimmed))
+        return Typed(found.type, trimmed)
+    if from_json and len(kinds) > 1:
+        return Typed("VARCHAR", texts, "its values are of several kinds.")
+    return Typed("VARCHAR", texts, _why_text(distinct, reading, from_json and kinds != {Number}))
 
 
 def _booleans(values: Sequence[str]) -> Typed | None:
-    words = [value.lower() for value in values]
-    return Typed("BOOLEAN", words) if {*words} <= {"true", "false"} else None
+    are_booleans = all(value.lower() in ("true", "false") for value in values)
+    return Typed("BOOLEAN", values) if are_booleans else None
 
 
 def _numbers(values: Sequence[str], decimal: str | None) -> Typed | None:
     if decimal:
         values = [value.translate(_SWAP) if decimal == "," else value for value in values]
         values = [re.sub(r"[^-0-9.]", "", v) if _GROUPED.fullmatch(v) else v for v in values]
-    if all(_INTEGER.fullmatch(value) and -(2**63) <= int(value) < 2**63 for value in values):
-        return Typed("BIGINT", values)
-    finite = [value for value in values if value not in _SPECIAL]
-    if not all(map(_is_a_double, finite)) or (not decimal and _could_be_thousands(values)):
+    if all(map(_INTEGER.fullmatch, values)):
+        fits = all(-(2**63) <= int(value) < 2**63 for value in values if len(value) > 18)
+        return Typed("BIGINT", values) if fits else None
+    finite = set(values).difference(_SPECIAL)
+    if not all(map(_REAL.fullmatch, finite)) or (not decimal and _could_be_thousands(values)):
         return None
-    return Typed("DOUBLE", values)
+    # Most are written just as their double is, which JSON finds for all of them at once.
+    finite.difference_update(dumps(list(map(float, finite)))[1:-1].split(","))
+    return Typed("DOUBLE", values) if all(map(_is_a_double, finite)) else None
 
 
 def _is_a_double(text: str) -> bool:
-    if not _REAL.fullmatch(text):
-        return False
     if len(text) <= 15 and "e" not in text.lower():  # any 15 digits fit
         return True
     number = float(text)
     if text.lstrip("-").isdigit():
         return abs(number) <= 2**53 and number == int(text)
-    if repr(number) == text:
-        return True
     # Some programs print all the digits of a double, more than the fewest that identify it.
     digits = min(len(Decimal(text).as_tuple().digits), 60)
     return Decimal(text) in (Decimal(repr(number)), Decimal(f"{number:.{digits - 1}e}"))

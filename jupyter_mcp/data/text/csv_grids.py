@@ -10,9 +10,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal, InvalidOperation
 from itertools import islice, zip_longest
-from typing import NamedTuple
 
 from jupyter_mcp.data.limits import Limits
+from jupyter_mcp.data.rows import columns_of
 from jupyter_mcp.data.text.grids import Grid, Reading, bad_import, check_size
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.wording import counted
@@ -23,10 +23,9 @@ _TOTAL = r"(?:grand |sub-? ?)?(?:total[es]?|sum(?:me)?|gesamt(?:summe)?)"
 _LABELS_A_TOTAL = re.compile(rf"(?:{_TOTAL}|.{{1,60}} total) ?:?", re.I)
 _STARTS_AS_A_TOTAL = re.compile(rf"{_TOTAL}\b", re.I)
 
-
-class _Line(NamedTuple):
-    number: int
-    cells: list[str]
+_Cells = tuple[str, ...]
+# The cells of each row that is not empty, by the number of its line.
+_Lines = dict[int, _Cells]
 
 
 def read_csv(content: str, reading: Reading, limits: Limits) -> Grid:
@@ -36,35 +35,27 @@ def read_csv(content: str, reading: Reading, limits: Limits) -> Grid:
     delimiter = "\t" if delimiter in ("\\t", "tab") else delimiter
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise bad_import("delimiter must be one character, such as ; or a tab.")
-    lines = []
-    for line in _lines(content, delimiter, skip):
-        lines.append(line)
-        check_size(len(lines) - 1, len(line.cells), limits)
+    lines = dict(islice(_lines(content, delimiter, skip), limits.max_import_rows + 2))
     if not lines:
         raise bad_import("The content has no rows, after those that skip_rows leaves out.")
-    lines, notes = _settle_totals(lines, reading)
-    # A spreadsheet writes out empty columns beside the table.
-    width = max(map(_filled_width, lines))
+    width = max(map(len, lines.values()))
+    check_size(len(lines) - 1, width, limits)
+    notes = _settle_totals(lines, reading)
     if reading.header is not False:
         _check_header(lines, reading)
-    needed = min(len(lines[0].cells), width)
-    for line in lines:
-        if _filled_width(line) > len(lines[0].cells) or (
-            len(line.cells) < needed and not reading.pad_rows
-        ):
-            raise _ragged(line, lines[0], delimiter)
-    rows = [(line.cells + [""] * width)[:width] for line in lines]
-    used = [place for place, cells in enumerate(zip(*rows, strict=True)) if "".join(cells).strip()]
-    rows = [[row[place] for place in used] for row in rows]
+    # A spreadsheet writes out empty columns beside the table.
+    padded = columns_of([cells + ("",) * (width - len(cells)) for cells in lines.values()])
+    used = {place: cells for place, cells in enumerate(padded, 1) if any(map(str.strip, cells))}
+    _check_lengths(lines, 0 if reading.pad_rows else max(used), delimiter)
     if reading.header is False:
-        check_size(len(rows), len(used), limits)
-        return Grid([""] * len(used), rows, notes=notes)
+        check_size(len(lines), len(used), limits)
+        return Grid([""] * len(used), list(used.values()), notes=notes)
     _check_repeated_header(lines)
-    return Grid([label.strip() for label in rows[0]], rows[1:], notes=notes)
+    labels = [cells[0].strip() for cells in used.values()]
+    return Grid(labels, [cells[1:] for cells in used.values()], notes=notes)
 
 
-def _lines(content: str, delimiter: str, skip: int) -> Iterator[_Line]:
-    """The rows that are not empty."""
+def _lines(content: str, delimiter: str, skip: int) -> Iterator[tuple[int, _Cells]]:
     # The limit is the module's own, for the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), len(content)))
     source = islice(io.StringIO(content, newline=""), skip, None)
@@ -73,7 +64,7 @@ def _lines(content: str, delimiter: str, skip: int) -> Iterator[_Line]:
     try:
         for cells in reader:
             if "".join(cells).strip():
-                yield _Line(number, cells)
+                yield number, tuple(cells)
             number = skip + reader.line_num + 1
     except csv.Error as error:
         raise bad_import(
@@ -87,7 +78,7 @@ def _delimiter(content: str, skip: int) -> str:
     scores = {}
     for delimiter in _DELIMITERS:
         try:
-            widths = [len(line.cells) for line in islice(_lines(content, delimiter, skip), 100)]
+            widths = [len(cells) for _, cells in islice(_lines(content, delimiter, skip), 100)]
         except ToolError:
             continue
         if widths and max(widths) > 1:
@@ -103,33 +94,23 @@ def _delimiter(content: str, skip: int) -> str:
     return best[0] if best and scores[best[0]] > (False, 0.5) else ","
 
 
-def _filled_width(line: _Line) -> int:
-    width = len(line.cells)
-    while not line.cells[width - 1].strip():
-        width -= 1
-    return width
+def _filled(cells: _Cells) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
 
 
-def _filled(line: _Line) -> int:
-    return sum(bool(cell.strip()) for cell in line.cells)
-
-
-def _label(line: _Line) -> str:
-    return next(filter(None, map(str.strip, line.cells)))
-
-
-def _settle_totals(lines: list[_Line], reading: Reading) -> tuple[list[_Line], list[str]]:
-    """The lines to read, and a note on any others. Among data, a total would be counted twice."""
+def _settle_totals(lines: _Lines, reading: Reading) -> list[str]:
+    """Take out any totals, with a note. Among data, they would be counted twice."""
+    rows, last = list(lines.values())[1:], max(lines)
+    labels = (cells[0].strip() or next(filter(None, map(str.strip, cells))) for cells in rows)
+    ends_in_sums = len(rows) > 2 and _is_a_bare_total(rows[-1], rows[:-1])
     totals = {
-        line.number: _label(line)[:40]
-        for line in lines[1:]
-        if _LABELS_A_TOTAL.fullmatch(_label(line))
-        or (line is lines[-1] and _STARTS_AS_A_TOTAL.match(_label(line)))
+        number: label[:40]
+        for number, label in zip(islice(lines, 1, None), labels, strict=True)
+        if _LABELS_A_TOTAL.fullmatch(label)
+        or (number == last and (ends_in_sums or _STARTS_AS_A_TOTAL.match(label)))
     }
-    if len(lines) > 3 and _is_a_bare_total(lines[-1], lines[1:-1]):
-        totals[lines[-1].number] = _label(lines[-1])[:40]
     if not totals or reading.totals == "keep":
-        return lines, []
+        return []
     listed = ", ".join(f"{label!r} on line {number}" for number, label in islice(totals.items(), 9))
     found = f"{counted(len(totals), 'row')} of totals ({listed}{', …' if len(totals) > 9 else ''})"
     if reading.totals is None:
@@ -137,15 +118,17 @@ def _settle_totals(lines: list[_Line], reading: Reading) -> tuple[list[_Line], l
             f'The content seems to have {found}, which a sum would count again. Give totals="drop" '
             'to leave such rows out, or totals="keep" if they are data.'
         )
-    return [line for line in lines if line.number not in totals], [f"Left out {found}."]
+    for number in totals:
+        del lines[number]
+    return [f"Left out {found}."]
 
 
-def _is_a_bare_total(last: _Line, above: Sequence[_Line]) -> bool:
+def _is_a_bare_total(last: _Cells, above: Sequence[_Cells]) -> bool:
     """Whether a row has no label, and nothing but the sums of those above, as AutoSum leaves it."""
     filled = _filled(last)
-    if any(_filled(line) <= filled for line in above):
+    if any(_filled(cells) <= filled for cells in above):
         return False
-    columns = zip_longest(last.cells, *(line.cells for line in above), fillvalue="")
+    columns = zip_longest(last, *above, fillvalue="")
     sums = [(total, [*filter(str.strip, terms)]) for total, *terms in columns if total.strip()]
     return all(
         len(terms) > 1 and any(_adds_up(total, terms, point) for point in ".,")
@@ -164,45 +147,50 @@ def _adds_up(total: str, terms: Sequence[str], point: str) -> bool:
     return whole == sum(parts) and whole not in parts
 
 
-def _check_header(lines: Sequence[_Line], reading: Reading) -> None:
+def _check_header(lines: _Lines, reading: Reading) -> None:
     if reading.header:
         return
-    first, fullest = lines[0], max(lines[:100], key=_filled)
+    start, likely = min(lines), max(islice(lines, 100), key=lambda number: _filled(lines[number]))
+    first, fullest = lines[start], lines[likely]
     # The label of a first column may be blank, as pandas writes it for the index.
-    blank_index = not first.cells[0].strip() and len(first.cells) == len(fullest.cells)
+    blank_index = not first[0].strip() and len(first) == len(fullest)
     gaps = _filled(fullest) - _filled(first) - blank_index
-    if gaps > 0 and (len(first.cells) >= len(fullest.cells) or _filled(first) == 1):
+    if gaps > 0 and (len(first) >= len(fullest) or _filled(first) == 1):
         raise bad_import(
-            f"Line {first.number} fills {_filled(first)} of {_filled(fullest)} columns, like a "
-            f"title: {' '.join(first.cells).strip()[:80]!r}. If the header is on line "
-            f"{fullest.number}, give skip_rows={fullest.number - 1}. If line {first.number} is "
-            "the header, give header=true."
+            f"Line {start} fills {_filled(first)} of {_filled(fullest)} columns, like a title: "
+            f"{' '.join(first).strip()[:80]!r}. If the header is on line {likely}, give "
+            f"skip_rows={likely - 1}. If line {start} is the header, give header=true."
         )
-    if data := next(filter(_LOOKS_LIKE_DATA.fullmatch, first.cells), None):
+    if data := next(filter(_LOOKS_LIKE_DATA.fullmatch, first), None):
         raise bad_import(
-            f"Line {first.number} has {data[:40]!r}, which looks like a value and not a column's "
+            f"Line {start} has {data[:40]!r}, which looks like a value and not a column's "
             "name. Give header=false if there is no header, header=true if this is it, or "
             "skip_rows if it comes later."
         )
 
 
-def _check_repeated_header(lines: Sequence[_Line]) -> None:
-    again = next((line for line in lines[1:] if line.cells == lines[0].cells), None)
-    if again and len(again.cells) > 1:
+def _check_repeated_header(lines: _Lines) -> None:
+    header = lines[min(lines)]
+    _, *again = (number for number, cells in lines.items() if cells == header)
+    if again and len(header) > 1:
         raise bad_import(
-            f"Line {again.number} repeats the header. Remove it, or give header=false to read "
+            f"Line {again[0]} repeats the header. Remove it, or give header=false to read "
             "every line as data."
         )
 
 
-def _ragged(line: _Line, first: _Line, delimiter: str) -> ToolError:
-    short = len(line.cells) < len(first.cells)
-    fix = (
-        "Remove it if it is a note, or give pad_rows=true to fill the rest with nulls."
-        if short
-        else f"Quote the values that hold {delimiter!r}, or give delimiter or skip_rows."
-    )
-    return bad_import(
-        f"Line {line.number} has {len(line.cells)} fields, and line {first.number} has "
-        f"{len(first.cells)}: {delimiter.join(line.cells)[:80]!r}. {fix}"
-    )
+def _check_lengths(lines: _Lines, needed: int, delimiter: str) -> None:
+    """No row may stop short of the `needed` fields, or have a value past those of the first."""
+    start = min(lines)
+    width = len(lines[start])
+    for number, cells in lines.items():
+        if len(cells) != width and (len(cells) < min(width, needed) or _filled(cells[width:])):
+            fix = (
+                "Remove it if it is a note, or give pad_rows=true to fill the rest with nulls."
+                if len(cells) < width
+                else f"Quote the values that hold {delimiter!r}, or give delimiter or skip_rows."
+            )
+            raise bad_import(
+                f"Line {number} has {len(cells)} fields, and line {start} has {width}: "
+                f"{delimiter.join(cells)[:80]!r}. {fix}"
+            )

@@ -3,10 +3,12 @@
 import csv
 import io
 import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from jupyter_mcp.data.names import literal, quote
-from jupyter_mcp.data.rows import Bounds, Rows
+from jupyter_mcp.data.rows import Bounds, Rows, columns_of
 from jupyter_mcp.data.sources import Database
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.results.encoding import dumps
@@ -21,17 +23,13 @@ _SQLITE_TYPE = re.compile(r"[A-Za-z]+(?: (?:PRECISION|INT|VARYING))?(?:\(\d+(?:,
 
 def export(database: Database, table: str, form: Format, max_length: int) -> str:
     table, limits = database.resolve(table), database.engine.limits
-    shape = database.head(table, Bounds(0))
-    values = ", ".join(
-        f"{_exact(quote(name), form, database.dialect)} AS {quote(name)}" for name in shape.names
-    )
     bounds = Bounds(limits.max_export_rows, 4 * max_length)  # JSON is longer than CSV
-    found = database.head(table, bounds, values)
+    found = _as_text(database, table, bounds) if form == "sql" else database.head(table, bounds)
     advice = "Read it in parts with query."
     if found.truncated and len(found.rows) == limits.max_export_rows:
         raise limits.refusal("max_export_rows", advice)
     if form == "sql":
-        text = _sql(table, shape, found.rows, database.dialect)
+        text = _sql(table, found, database.dialect)
     else:
         text = _csv(found) if form == "csv" else _json_lines(found)
     if found.truncated or len(text) > max_length:
@@ -43,17 +41,24 @@ def export(database: Database, table: str, form: Format, max_length: int) -> str
     return text
 
 
-def _exact(column: str, form: Format, dialect: str) -> str:
+def _as_text(database: Database, table: str, bounds: Bounds) -> Rows:
     """For SQL, the engine itself writes each value as the text that it would read back."""
-    if form != "sql":
-        return column
-    return f"quote({column})" if dialect == "SQLite" else f"{column}::VARCHAR"
+    shape = database.head(table, Bounds(0))
+    exact = "quote({})" if database.dialect == "SQLite" else "{}::VARCHAR"
+    found = database.head(table, bounds, ", ".join(exact.format(quote(n)) for n in shape.names))
+    return replace(shape, rows=found.rows, truncated=found.truncated)
 
 
 def _csv(found: Rows) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([*map(_cell, row)] for row in (found.names, *found.rows))
+    writer = csv.writer(text)
+    writer.writerow(_cells(found.names))
+    writer.writerows(zip(*map(_cells, columns_of(found.rows)), strict=True))
     return text.getvalue()
+
+
+def _cells(values: Sequence[Any]) -> Iterable[object]:
+    return values if set(map(type, values)) <= {int, float} else map(_cell, values)
 
 
 def _cell(value: Any) -> object:
@@ -70,14 +75,14 @@ def _json_lines(found: Rows) -> str:
     return "".join(dumps(record) + "\n" for record in records)
 
 
-def _sql(table: str, shape: Rows, rows: list[list[Any]], dialect: str) -> str:
-    types = list(shape.types)
+def _sql(table: str, found: Rows, dialect: str) -> str:
+    types, rows = found.types, found.rows
     if dialect == "SQLite":  # where a declared type can be any text at all
         types = ["" if k == "ANY" else k if _SQLITE_TYPE.fullmatch(k) else quote(k) for k in types]
     else:
         types = ["VARCHAR" if kind == '"NULL"' else kind for kind in types]
         rows = [list(map(_literal, row, types)) for row in rows]
-    columns = ", ".join(f"{quote(n)} {k}".rstrip() for n, k in zip(shape.names, types, strict=True))
+    columns = ", ".join(f"{quote(n)} {k}".rstrip() for n, k in zip(found.names, types, strict=True))
     inserts = (f"INSERT INTO {quote(table)} VALUES ({', '.join(row)});\n" for row in rows)
     return f"CREATE TABLE {quote(table)} ({columns});\n{''.join(inserts)}"
 

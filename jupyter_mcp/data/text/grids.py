@@ -29,7 +29,7 @@ class Grid:
     """Cells from CSV are text. Those from JSON can also be a `Number`, None or other JSON."""
 
     labels: Sequence[str]
-    rows: Sequence[Sequence[Any]]
+    columns: Sequence[Sequence[Any]]
     from_json: bool = False
     notes: Sequence[str] = ()
 

@@ -58,10 +58,8 @@ class Import:
         ]
         notes += grid.notes
         columns = {}
-        for place, name in enumerate(names):
-            column = columns[name] = typed(
-                [row[place] for row in grid.rows], reading, grid.from_json
-            )
+        for name, cells in zip(names, grid.columns, strict=True):
+            column = columns[name] = typed(cells, reading, grid.from_json)
             if column.note:
                 notes.append(f"{name} stays text: {column.note}")
         digest = hashlib.sha256(json.dumps([table, form, content, repr(reading)]).encode())
@@ -79,14 +77,12 @@ class Import:
         return workspace.name
 
     def _load(self, cursor: Cursor) -> None:
-        # As one JSON text: DuckDB takes Python's own lists a value at a time.
-        rows = list(zip(*(column.values for column in self.columns.values()), strict=True))
-        text = json.dumps(rows, ensure_ascii=False)
-        if not text.isascii() and text.encode(errors="replace").decode() != text:
-            raise bad_import("The content has half of a Unicode pair.")
+        # Each column as one JSON text: DuckDB takes Python's own lists a value at a time.
         columns = ", ".join(
-            f"cells[{place}]::{column.type} AS {quote(name)}"
-            for place, (name, column) in enumerate(self.columns.items(), 1)
+            f"unnest(from_json({literal(json.dumps(column.values, ensure_ascii=False))}, "
+            f"""'["VARCHAR"]'))::{column.type} AS {quote(name)}"""
+            for name, column in self.columns.items()
         )
-        source = f"SELECT unnest({literal(text)}::JSON::VARCHAR[][]) AS cells"
-        cursor.execute(f"CREATE TABLE {scratch(self.table)} AS SELECT {columns} FROM ({source})")
+        if not columns.isascii() and columns.encode(errors="replace").decode() != columns:
+            raise bad_import("The content has half of a Unicode pair.")
+        cursor.execute(f"CREATE TABLE {scratch(self.table)} AS SELECT {columns}")

@@ -30,7 +30,8 @@ def read_json(content: str, by_line: bool, limits: Limits) -> Grid:
         check_size(number, len(labels), limits)
     if not labels:
         raise bad_import("The JSON has no columns.")
-    return Grid(list(labels), [list(map(record.get, labels)) for record in records], from_json=True)
+    columns = [[record.get(label) for record in records] for label in labels]
+    return Grid(list(labels), columns, from_json=True)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
