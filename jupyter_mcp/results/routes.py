@@ -55,8 +55,9 @@ class Routes:
         self._route(getpass, "getpass", _refuse_input)
         self._route(threading.Thread, "start", _start)
         self._route(ThreadPoolExecutor, "submit", _submit)
-        if are_watched():
+        if os.name == "posix":
             self._route(os, "system", _system)
+        if are_watched():
             self._route(subprocess.Popen, "__init__", _spawn)
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             self._route(pyplot, "show", _show)
@@ -132,12 +133,10 @@ def _submit(capture: "Capture", pool: Any, *job: Any, **kwargs: Any) -> Any:
     return run_for(None, ThreadPoolExecutor.submit, pool, run_for, capture, *job, **kwargs)
 
 
-def _system(capture: "Capture", command: Any) -> Any:
-    """Off the main thread, go through `_spawn`, and give the wait status as `os.system` does."""
-    if capture.on_main:
-        return NotImplemented
+def _system(_: "Capture", /, command: Any) -> int:
+    """Like `os.system`, but a stop ends it, and it goes through `_spawn`."""
     code = subprocess.call(command, shell=True, close_fds=False)
-    return code << 8 if code >= 0 else -code
+    return code << 8 if code >= 0 else -code  # a wait status
 
 
 def _spawn(capture: "Capture", popen: Any, *args: Any, **options: Any) -> Any:

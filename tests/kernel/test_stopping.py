@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support.hosts import StdioHost, error_of
@@ -9,13 +11,16 @@ ENDLESS = {
     "sleeping": "def f():\n try:\n  mark('begun.flag'); time.sleep(1000)",
     "blocking in async": "async def f():\n try:\n  mark('begun.flag'); time.sleep(1000)",
     "awaiting": "async def f():\n try:\n  mark('begun.flag'); await asyncio.sleep(1000)",
+    "shelling": "def f():\n try:\n  __import__('os').system('touch begun.flag; exec sleep 1000')",
     "yielding": "def f():\n try:\n  yield mark('begun.flag'); time.sleep(1000)",
 }
 
 
 def kinds(*names):
     return [
-        pytest.param(name, marks=[needs_waking] if "time.sleep" in ENDLESS[name] else [])
+        pytest.param(
+            name, marks=[needs_waking] if re.search("time.sleep|system", ENDLESS[name]) else []
+        )
         for name in names
     ]
 
@@ -42,7 +47,7 @@ def test_a_cancel_stops_the_function_and_lets_it_clean_up(served, kind):
     assert served.kernel.value("kept, serve().log[-1].outcome") == (1, "CANCELLED")
 
 
-@pytest.mark.parametrize("kind", kinds("computing", "sleeping", "blocking in async"))
+@pytest.mark.parametrize("kind", kinds("computing", "sleeping", "shelling", "blocking in async"))
 def test_the_interrupt_button_stops_the_call_that_holds_the_kernel(served, kind):
     call = begin_endless(served, kind)
     served.card("Interrupt stops it")
