@@ -4,11 +4,13 @@ DuckDB sorts an ENUM in its own order, as frames do. But beside any text, such a
 `size > 'small'` or in `coalesce(size, 'small')`, it silently makes the ENUM text too.
 """
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from duckdb import DuckDBPyConnection as Cursor
 from duckdb import DuckDBPyRelation as Relation
 
 from jupyter_mcp.data.lineage import CAST, MERGE, SORT, Node, Step, Tracer
@@ -49,6 +51,20 @@ def enum_orders(relation: Relation) -> dict[str, Sequence[str]]:
 
 def enum(categories: Sequence[str]) -> str:
     return f"ENUM({', '.join(map(literal, categories))})"
+
+
+def as_enum(cursor: Cursor, column: str, kind: str, categories: Sequence[str]) -> str:
+    """SQL that makes an ENUM of a column of their texts, or of their places."""
+    # A type of its own, since a long list would be parsed slowly, and again at each step.
+    listed = json.dumps(categories, ensure_ascii=False)
+    name = f'"categories {hash(listed)}"'
+    cursor.execute(
+        f"CREATE TEMPORARY TYPE IF NOT EXISTS {name} AS ENUM "
+        f"""(SELECT unnest(from_json({literal(listed)}, '["VARCHAR"]')))"""
+    )
+    if kind in ("utinyint", "usmallint", "uinteger"):
+        return f"(enum_range(NULL::{name})::{name}[])[{column}::BIGINT + 1]"
+    return f"{column}::{name}"
 
 
 def check_ranking(plan: Node, sql: str, tables: Mapping[str, Orders]) -> None:

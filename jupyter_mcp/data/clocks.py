@@ -7,7 +7,6 @@ is written beside it, all follow one setting. So do an interval's days, one of w
 
 import re
 from collections.abc import Iterable, Mapping
-from itertools import product
 from typing import NamedTuple
 
 from jupyter_mcp.data.lineage import CAST, MERGE, SORT, Node, Step, Tracer, constant, type_of
@@ -19,7 +18,7 @@ ARITHMETIC = {"-", "age", "+", "date_add"}
 _SAME_IN_ANY_ZONE = re.compile(
     rf"{SORT}|{MERGE}|compare_.*|operator_.*|case_expr|bound_unnest|unnest|least|greatest"
     r"|epoch(_[mun]s)?|(list|array)_(value|extract|filter|transform)"
-    r"|now|get_current_timestamp|to_timestamp"
+    r"|now|get_current_timestamp|to_timestamp|row|struct_(pack|extract)|to_json|hash|isfinite"
 )
 _TAKES_A_UNIT = re.compile(r"date_?(diff|sub|part)")
 _FIXED_UNIT = re.compile(r"epoch|(micro|milli)?sec(ond)?s?|[mu]?s|min(ute)?s?", re.I)
@@ -27,7 +26,6 @@ _HOURS = re.compile(r"h|hrs?|hours?", re.I)
 _READS_THE_CLOCK = re.compile(r"today|current_.*|get_current_time")
 _HAS_AN_OFFSET = re.compile(r".*:\d\d(\.\d+)? ?(Z|UTC|[+-][\d:]+)")
 _NOWHERE = 2**64 - 1  # the place in the SQL of what DuckDB adds itself, as to a SUMMARIZE
-_NAIVE_TYPES = ("DATE", "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMP_NS")
 _NESTED = ("LIST", "ARRAY", "STRUCT", "MAP", "")
 _DIFFERENCE = (
     "subtracting one time from another would miss a change of the clocks. Write "
@@ -150,19 +148,31 @@ def _is_absolute(step: Step[_Mark]) -> bool:
 
 
 def local_buckets() -> str:
-    """SQL that makes `time_bucket` follow the zone, as DuckDB's other functions do."""
-    bucket = "system.main.time_bucket"
-    overloads = [f"(w, t) AS {bucket}(w, t)", f"(w, t, x) AS {bucket}(w, t, x)"]
-    for kind in _NAIVE_TYPES:  # which would else be cast to fit those below
-        overloads.append(f"(w, t {kind}) AS {bucket}(w, t)")
-        for third in ("INTERVAL", "TIMESTAMP", "DATE"):
-            overloads.append(f"(w, t {kind}, x {third}) AS {bucket}(w, t, x)")
-    thirds = {"": "", ", x INTERVAL": ", x", ", x TIMESTAMPTZ": ", x::TIMESTAMP"}
-    for kind, (third, passed) in product(ZONED_TYPES, thirds.items()):
-        start = f"{bucket}(w, t::TIMESTAMP{passed})"
+    """SQL that makes `time_bucket` follow the zone, as DuckDB's other functions do.
+
+    Overloads by type would not do, since a macro is not told that of an aggregate or an alias.
+    """
+    bucket, instant = "system.main.time_bucket", "t::TIMESTAMPTZ"
+    clock = f"{instant}::TIMESTAMP"
+
+    def overload(third: str, start: str, applies: str = "true") -> str:
         # Going back from the instant keeps apart the two hours that have the same name in autumn.
-        overloads.append(
-            f"(w, t {kind}{third}) AS CASE WHEN w::INTERVAL <= INTERVAL 1 HOUR "
-            f"THEN t - (t::TIMESTAMP - {start}) ELSE {start}::TIMESTAMPTZ END"
+        local = (
+            f"if(w::INTERVAL <= INTERVAL 1 HOUR, {instant} - ({clock} - {start}), "
+            f"{start}::TIMESTAMPTZ)"
         )
+        plain = f"{bucket}(w, t{third})"
+        return (
+            f"(w, t{third}) AS CASE WHEN typeof(t) IN {ZONED_TYPES} AND {applies} "
+            f"THEN cast_to_type({local}, {plain}) ELSE {plain} END"
+        )
+
+    start = (
+        f"if(typeof(x) = 'INTERVAL', {bucket}(w, {clock}, TRY_CAST(x AS INTERVAL)), "
+        f"{bucket}(w, {clock}, TRY_CAST(x AS TIMESTAMP)))"
+    )
+    overloads = (
+        overload("", f"{bucket}(w, {clock})"),
+        overload(", x", start, "typeof(x) <> 'VARCHAR'"),
+    )
     return f"CREATE OR REPLACE TEMPORARY MACRO time_bucket{', '.join(overloads)}"

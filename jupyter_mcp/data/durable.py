@@ -25,6 +25,7 @@ from jupyter_mcp.data.frames.frame import Frame
 from jupyter_mcp.data.names import find, literal, quote
 from jupyter_mcp.data.needs import Words
 from jupyter_mcp.data.sources import stream_table
+from jupyter_mcp.data.zones import common_zone, known_to_python
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.kernel.interrupts import shielded
 from jupyter_mcp.storage import despite_readers
@@ -120,6 +121,8 @@ class Durable(Store[Version]):
 
     def read_frame(self, table: Version, kind: type[Frame]) -> Frame:
         with self._file.cursor() as cursor:
+            zone = known_to_python(common_zone(table.zones))  # for the times in lists and structs
+            cursor.execute(f"SET TimeZone = {literal(zone)}")
             whole = Outcome.of_new_table(cursor, table.table)
             columns = [replace(c, zone=table.zones.get(c.name)) for c in whole.columns]
             return kind.create(replace(whole, columns=columns))

@@ -115,7 +115,8 @@ def _open_keys(tokens: Sequence[Token]) -> Iterator[tuple[int, int, int]]:
         end = next((n for n, word in words.items() if n > on and word in _AFTER_KEYS), end)
         commas = [n for n, word in words.items() if on < n < end and word == ","]
         for before, after in pairwise([on, *commas, end] if on < end else ()):
-            listing = next((n for n in range(before, after) if words.get(n) == "IN"), after)
+            last = max((n for n in range(before, after) if words.get(n) == "END"), default=before)
+            listing = next((n for n in range(last, after) if words.get(n) == "IN"), after)
             if listing == after or tokens[min(listing + 2, after - 1)].word in ("SELECT", "FROM"):
                 yield before + 1, listing, after
 

@@ -1,6 +1,5 @@
 """What can be read: a database, and the kind of database whose tables we hand to our engine."""
 
-import itertools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +24,6 @@ V = TypeVar("V")
 _UNORDERED = re.compile(r"BLOB|(?:STRUCT|MAP|UNION)\(.*|.*\]|VARIANT|GEOMETRY.*|\"NULL\"", re.S)
 # Arrow has no exact form for these, so they travel as text.
 _NOT_IN_ARROW = re.compile(r"\b(?:U?HUGEINT|UUID|BIT|BIGNUM|TIME WITH TIME ZONE|VARIANT)\b")
-_streams = itertools.count()
 
 
 def read_only_refusal() -> ToolError:
@@ -111,14 +109,17 @@ class Source(Database, Generic[V]):
                 raise read_only_refusal()
             names = mentioned(query.tokens, tables)
             words = column_words(session.cursor, query, names)
-            waiting, meanings = names, {}
+            waiting, zones, meanings = names, {}, {}
             while True:
                 for name in waiting:
                     orders = self.attach(session, name, tables[name], words)
-                    meanings[name] = Meaning(self.zones(tables[name]), orders)
-                zone = common_zone(*(meaning.zones for meaning in meanings.values()))
+                    zones[name] = self.zones(tables[name])
+                    named = {
+                        c: z for c, z in zones[name].items() if not words or c.lower() in words
+                    }
+                    meanings[name] = Meaning(named, orders)
                 try:
-                    settle(session, query, meanings, names, zone)
+                    settle(session, query, meanings, names, common_zone(*zones.values()))
                     return read(session, query, bounds)
                 except duckdb.BinderException:
                     if words is None:
@@ -185,12 +186,8 @@ def stream_table(
         sent.append(f"#{place + 1}{'::VARCHAR' if _NOT_IN_ARROW.search(kind) else ''} AS {column}")
         received.append(f"{column}::{kind} AS {column}")
     outgoing = f"SELECT {', '.join(sent)} FROM ({select})"
-    raw = f"stream {next(_streams)}"
-    target.register(raw, Stream(lambda: new_cursor().sql(outgoing)))
-    target.execute(
-        f"CREATE OR REPLACE TEMPORARY VIEW {quote(name)} AS "
-        f"SELECT {', '.join(received)} FROM {quote(raw)}"
-    )
+    incoming = target.from_arrow(Stream(lambda: new_cursor().sql(outgoing)))
+    target.register(name, incoming.project(", ".join(received)))
     orders = enum_orders(relation)
     return {
         label: orders[n] for label, at in needed.items() if (n := relation.columns[at]) in orders

@@ -47,6 +47,36 @@ def test_the_order_holds_in_every_library_and_through_plans(kind):
     assert column(book, SORTED.replace("FROM t", "FROM u")) == SIZES
 
 
+@pytest.mark.parametrize("kind", CONVERSIONS)
+def test_a_mistake_and_the_list_of_tables_are_as_without_categories(kind):
+    book = Notebook(t=CONVERSIONS[kind](sizes()))
+    with refused("SQL_ERROR", '"typo" not found'):
+        book.rows("SELECT size, typo FROM t")
+    assert column(book, "SHOW TABLES") == ["t"]
+
+
+def test_any_text_is_a_category_however_many_there_are():
+    order = ["z'", "", 'a\\"', "\0", "日", *map(str, range(300))]
+    book = Notebook(t=pl.Series("size", [None, *reversed(order)], pl.Enum(order)))
+    assert column(book, SORTED) == [*order, None]
+
+
+def test_a_query_that_names_no_such_column_is_not_bound_twice(monkeypatch):
+    monkeypatch.delattr("jupyter_mcp.data.meanings._bind")
+    frame = pd.DataFrame({zone: [pd.Timestamp(0, tz=zone)] for zone in ("Japan", "Cuba")})
+    book = Notebook(t=frame.assign(n=1, size=sizes()["size"]))
+    assert book.rows("SELECT count(*) FROM t") == book.rows("SELECT 2 - n FROM t") == [[1]]
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "pyarrow"])
+def test_a_new_table_takes_a_value_that_is_none_of_its_categories(kind):
+    book = Notebook(t=CONVERSIONS[kind](sizes()))
+    book.change("CREATE TABLE u AS FROM t; INSERT INTO u SELECT 'total', sum(n) FROM t")
+    assert column(book, "SELECT size FROM u") == [*SIZES, "total"]
+    with refused("SQL_ERROR", "'c'"):
+        book.preview("CREATE TABLE v (s ENUM('b', 'a')); INSERT INTO v SELECT 'c' FROM t")
+
+
 def test_bins_sort_as_numbers():
     book = Notebook(t=pd.DataFrame({"size": pd.cut([15, 1, 7], [0, 5, 10, 20]), "n": [1, 2, 3]}))
     assert column(book, SORTED) == ["(0, 5]", "(5, 10]", "(10, 20]"]
@@ -92,6 +122,7 @@ def test_ranking_by_the_alphabet_is_refused(sql):
         ("SELECT arg_max(coalesce(size, 'none'), n) FROM t", ["large"]),
         ("SELECT max(CASE WHEN size = 'small' THEN 'a' ELSE 'b' END) FROM t", ["b"]),
         ("SELECT large FROM (PIVOT t ON size USING sum(n)) WHERE small > 0", [3]),
+        ("SELECT a FROM (PIVOT t ON CASE WHEN n IN (1) THEN 'a' END GROUP BY size) WHERE a", [1]),
     ],
 )
 def test_other_rankings_are_left_alone(sql, values):

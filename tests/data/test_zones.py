@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from dateutil import tz
 
+from jupyter_mcp.data.frames.frame import as_frame
 from jupyter_mcp.data.rows import Bounds
 from support.data import Notebook, refused
 
@@ -76,6 +77,17 @@ def test_a_workspace_keeps_the_zone_through_changes_and_restarts(tmp_path):
     book.data.remove("workspace")
 
 
+def test_a_workspace_gives_back_listed_times_in_their_zone(tmp_path):
+    book = Notebook().open(tmp_path / "w.duckdb")
+    frame, durable = as_frame(pa.table(times("Asia/Tokyo"))), book.data.durable
+    book.workspace.put("t", durable.stage_frame(frame), "tester")
+    book.change("CREATE TABLE u AS SELECT a, [a] AS listed FROM t")
+    table = durable.read_frame(durable.tables()["u"], type(frame)).value
+    assert table["listed"].type.value_type.tz == "Asia/Tokyo"
+    assert book.rows("SHOW TABLES") == [["t"], ["u"]]
+    book.data.remove("workspace")
+
+
 def test_a_duckdb_connection_is_read_in_the_zone_of_its_database():
     with duckdb.connect() as db:
         db.from_df(times("Asia/Tokyo")).to_table("t")
@@ -115,6 +127,7 @@ def test_columns_of_two_zones_are_used_one_at_a_time_or_with_their_zones():
         ("SELECT date_diff('minute', a, b) FROM t", 840),
         ('SELECT "2024-03-31" FROM (PIVOT t ON b::DATE USING sum(n) GROUP BY a) ORDER BY 1', 2),
         ("SELECT count(*) FROM (SUMMARIZE t)", 3),
+        ("SELECT count(DISTINCT t) + count(to_json(t)) FROM t", 6),
     ],
 )
 def test_only_what_depends_on_a_zone_chooses_it(sql, first):
@@ -222,6 +235,7 @@ def test_buckets_of_time_start_by_the_local_clock(zone):
         for column in ("a", "naive"):
             found = book.rows(f"SELECT time_bucket({width}, {column}) FROM t")
             assert found == [[time.isoformat()] for time in frame[column].dt.floor(unit)]
+            assert book.rows(f"SELECT time_bucket({width}, max({column})) FROM t") == found[-1:]
     shifted = "SELECT DISTINCT hour(time_bucket('1 day', a, INTERVAL 6 HOUR)) FROM t"
     assert book.rows(shifted) == [[6]]
 

@@ -5,6 +5,7 @@ from typing import Any, Generic
 
 import duckdb
 
+from jupyter_mcp.data.categories import enum
 from jupyter_mcp.data.changes import exactness
 from jupyter_mcp.data.changes.drafts import NARROW_IT, Draft, Original
 from jupyter_mcp.data.changes.outcome import scratch
@@ -94,7 +95,9 @@ class Rehearsal(Generic[V]):
                 return
             except duckdb.InvalidInputException as error:
                 raise exactness.refusal(error) or error from None
-            except duckdb.ConversionException:
+            except duckdb.ConversionException as error:
+                if write and self._make_room(write, str(error)):
+                    continue
                 if not self._as_text and any(d.meaning.orders for d in self.drafts.values()):
                     raise NewCategory from None
                 raise
@@ -105,6 +108,18 @@ class Rehearsal(Generic[V]):
                 if name is None or name in self.before:
                     raise no_such_table(wanted, self._names()) from None
                 self._attach(name)
+
+    def _make_room(self, write: Write, error: str) -> bool:
+        """In a new table, make text of any inherited categories that refused a value."""
+        draft = self.drafts.get(find(write.table, self.drafts) or "")
+        if draft is None or draft.original:
+            return False
+        inherited = {enum(order) for m in self._meanings.values() for order in m.orders.values()}
+        kinds = {name: str(kind) for name, kind in draft.types().items()}
+        full = [name for name, kind in kinds.items() if kind in inherited and kind in error]
+        for name in full:
+            self.cursor.execute(f"ALTER TABLE {draft.table} ALTER {quote(name)} TYPE VARCHAR")
+        return bool(full)
 
     def _settle(self, statement: Statement | None) -> Mapping[str, str]:
         if statement is None:

@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import tzinfo
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,7 +12,7 @@ import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 from duckdb import DuckDBPyRelation as Relation
 
-from jupyter_mcp.data.categories import Orders, enum, has_own_order
+from jupyter_mcp.data.categories import Orders, as_enum, has_own_order
 from jupyter_mcp.data.changes.outcome import Column, Outcome
 from jupyter_mcp.data.names import quote
 from jupyter_mcp.data.needs import Words, needed_columns
@@ -70,8 +70,12 @@ class Frame(ABC):
     def categories(self, values: Any) -> Sequence[str]:
         """The categories by which a column sorts, if SQL sees them as text."""
 
+    def coded(self, values: Any) -> Any:
+        """A column as places among its `categories`, if those are at hand. SQL is faster so."""
+        return values
+
     @abstractmethod
-    def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None: ...
+    def relation(self, cursor: Cursor, columns: dict[str, Any]) -> Relation: ...
 
     @abstractmethod
     def patched(self, outcome: Outcome) -> Self:
@@ -103,44 +107,45 @@ class Frame(ABC):
         columns = self.columns(words)
         if not columns:
             raise ToolError(f"{name} has no columns, and so is no table to SQL.")
-        if (error := self._failure(cursor, name, columns)) is None:
-            return self._keep_orders(cursor, name, columns)
+        named = (column for column in columns if words is None or column.lower() in words)
+        found = {column: self.categories(columns[column]) for column in named}
+        orders = {column: order for column, order in found.items() if has_own_order(order)}
+        try:
+            coded = {column: self.coded(columns[column]) for column in orders}
+            relation = self.relation(cursor, columns | coded)
+        except duckdb.Error as error:
+            raise self._blame(cursor, name, columns, error) from None
+        # By itself, DuckDB keeps only the order of pandas' strings, and not beside Arrow's.
+        casts = {
+            column: as_enum(cursor, quote(column), kind.id, orders[column])
+            for column, kind in zip(columns, relation.types, strict=True)
+            if column in orders and kind.id != "enum"
+        }
+        cursor.register(name, replacing(relation, casts))
+        return orders
+
+    def _blame(
+        self, cursor: Cursor, name: str, columns: dict[str, Any], error: duckdb.Error
+    ) -> Exception:
+        """The error that names the column at fault, if one is."""
+        if isinstance(error, duckdb.InterruptException | duckdb.OutOfMemoryException):
+            return error
         for column, values in columns.items():
-            if self._failure(cursor, name, {column: values}):
-                raise ToolError(
+            try:
+                self.relation(cursor, {column: values})
+            except duckdb.Error:
+                return ToolError(
                     f"SQL cannot read the column {quote(column)} of {name} ({_type_of(values)})."
                     " The notebook's user can convert it, or share a frame without it.",
                     "UNSUPPORTED_COLUMN",
                 )
-        raise error
+        return error
 
-    def _keep_orders(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> Orders:
-        """By itself, DuckDB keeps only the order of pandas' strings, and not beside Arrow's."""
-        found = {column: self.categories(values) for column, values in columns.items()}
-        orders = {column: order for column, order in found.items() if has_own_order(order)}
-        if not orders:
-            return orders
-        view = cursor.sql(f"FROM {quote(name)}")
-        if casts := [
-            f"{quote(column)}::{enum(orders[column])} AS {quote(column)}"
-            for column, kind in zip(view.columns, view.types, strict=True)
-            if column in orders and kind.id != "enum"
-        ]:
-            self.register(cursor, f"{name} as text", columns)
-            cursor.execute(
-                f"CREATE OR REPLACE TEMPORARY VIEW {quote(name)} AS "
-                f"SELECT * REPLACE ({', '.join(casts)}) FROM {quote(f'{name} as text')}"
-            )
-        return orders
 
-    def _failure(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> duckdb.Error | None:
-        try:
-            self.register(cursor, name, columns)
-        except (duckdb.InterruptException, duckdb.OutOfMemoryException):
-            raise
-        except duckdb.Error as error:
-            return error
-        return None
+def replacing(relation: Relation, values: Mapping[str, str]) -> Relation:
+    """`values` has SQL for some of its columns."""
+    listed = ", ".join(f"{value} AS {quote(column)}" for column, value in values.items())
+    return relation.project(f"* REPLACE ({listed})") if values else relation
 
 
 def _type_of(values: Any) -> str:

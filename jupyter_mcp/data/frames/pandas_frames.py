@@ -9,9 +9,10 @@ import duckdb
 import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection as Cursor
+from duckdb import DuckDBPyRelation as Relation
 
 from jupyter_mcp.data.changes.outcome import Column, Outcome
-from jupyter_mcp.data.frames.frame import Frame, not_one_column
+from jupyter_mcp.data.frames.frame import Frame, not_one_column, replacing
 from jupyter_mcp.data.frames.pandas_columns import (
     as_series,
     as_text,
@@ -106,20 +107,20 @@ class PandasFrame(Frame):
     def categories(self, values: Any) -> Sequence[str]:
         return categories_of(values)
 
-    def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
+    def relation(self, cursor: Cursor, columns: dict[str, Any]) -> Relation:
         columns = {key: readable(series) for key, series in columns.items()}
         objects = [key for key, series in columns.items() if series.dtype == np.dtype(object)]
         if not all(starts_with_text(columns[key]) for key in objects):
             # Typed from a sample, a late 2.5 in a list of integers would become 2.
             cursor.execute(f"SET pandas_analyze_sample = {2**62}")
         try:
-            _register(cursor, name, columns)
+            return _relation(cursor, columns)
         except duckdb.InvalidInputException:
             # With one Arrow column DuckDB has Arrow convert them all, and that takes no mixture.
             texts = {
                 key: as_text(columns[key]) for key in objects if starts_with_text(columns[key])
             }
-            _register(cursor, name, columns | texts)
+            return _relation(cursor, columns | texts)
 
     def is_finer_than_sql(self, values: Any) -> bool:
         is_cut = values.dtype.kind == "m" or isinstance(values.dtype, pd.DatetimeTZDtype)
@@ -205,17 +206,15 @@ class PandasFrame(Frame):
 FRAME = PandasFrame
 
 
-def _register(cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
-    table = pd.DataFrame(columns, copy=False)
-    if spans := [quote(key) for key, series in columns.items() if series.dtype.kind == "m"]:
-        table = cursor.from_df(table).project(f"* REPLACE ({', '.join(map(_in_days, spans))})")
-    cursor.register(name, table)
+def _relation(cursor: Cursor, columns: dict[str, Any]) -> Relation:
+    spans = {key: _in_days(quote(key)) for key in columns if columns[key].dtype.kind == "m"}
+    return replacing(cursor.from_df(pd.DataFrame(columns, copy=False)), spans)
 
 
 def _in_days(span: str) -> str:
     """DuckDB reads each 30 days of a duration as a month, which a calendar makes longer."""
     months = f"(12 * year({span}) + month({span}))::INTEGER"
-    return f"{span} - to_months({months}) + to_days(30 * {months}) AS {span}"
+    return f"{span} - to_months({months}) + to_days(30 * {months})"
 
 
 def _index_of(levels: list[Any], rows: int) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import polars as pl
 from duckdb import DuckDBPyConnection as Cursor
+from duckdb import DuckDBPyRelation as Relation
 
 from jupyter_mcp.data.categories import enum_orders
 from jupyter_mcp.data.changes.outcome import Column, Outcome
@@ -72,9 +73,12 @@ class PolarsFrame(Frame):
     def categories(self, values: Any) -> Sequence[str]:
         return values.dtype.categories.to_list() if values.dtype == pl.Enum else ()
 
-    def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
+    def coded(self, values: Any) -> Any:
+        return values.to_physical()
+
+    def relation(self, cursor: Cursor, columns: dict[str, Any]) -> Relation:
         frame = pl.DataFrame({key: _readable(series) for key, series in columns.items()})
-        cursor.register(name, Stream(lambda: frame))
+        return cursor.from_arrow(Stream(lambda: frame))
 
     def is_finer_than_sql(self, values: Any) -> bool:
         return bool(values.dtype == pl.Duration("ns") and (values.to_physical() % 1000 != 0).any())

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection as Cursor
+from duckdb import DuckDBPyRelation as Relation
 
 from jupyter_mcp.data.categories import enum_orders
 from jupyter_mcp.data.changes.outcome import Column, Outcome
@@ -50,8 +51,9 @@ class ArrowFrame(Frame):
     def categories(self, values: Any) -> Sequence[str]:
         return ordered_categories(values)
 
-    def register(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> None:
-        cursor.register(name, pa.table({key: _readable(values) for key, values in columns.items()}))
+    def relation(self, cursor: Cursor, columns: dict[str, Any]) -> Relation:
+        table = pa.table({key: _readable(values) for key, values in columns.items()})
+        return cursor.from_arrow(table)
 
     def is_finer_than_sql(self, values: Any) -> bool:
         if values.type != pa.duration("ns"):
