@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from duckdb import DuckDBPyConnection as Cursor
 from duckdb import DuckDBPyRelation as Relation
 
-from jupyter_mcp.data.lineage import CAST, MERGE, SORT, Node, Step, Tracer
+from jupyter_mcp.data.lineage import CAST, MERGE, SORT, Node, Step, Tracer, written_as
 from jupyter_mcp.data.names import literal
 from jupyter_mcp.errors import ToolError
 
@@ -82,7 +82,7 @@ def check_ranking(plan: Node, sql: str, tables: Mapping[str, Orders]) -> None:
         if _RANKS.fullmatch(step.name):
             _refuse(step.marks)
         if step.name == CAST:
-            if _WRITTEN_CAST.match(source, min(step.node["query_location"], len(source))):
+            if written_as(_WRITTEN_CAST, source, step.node):
                 return frozenset()
             operand = step.operands[0]
             order = operand.type == "ENUM" and operand.node["return_type"]["type_info"]["values"]

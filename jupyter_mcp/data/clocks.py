@@ -9,7 +9,18 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from jupyter_mcp.data.lineage import CAST, MERGE, SORT, Node, Step, Tracer, constant, type_of
+from jupyter_mcp.data.lineage import (
+    CAST,
+    CONSTANT,
+    MERGE,
+    SORT,
+    Node,
+    Step,
+    Tracer,
+    constant,
+    type_of,
+    written_as,
+)
 from jupyter_mcp.data.zones import UTC, ZONED_TYPES
 from jupyter_mcp.errors import ToolError
 
@@ -24,7 +35,10 @@ _TAKES_A_UNIT = re.compile(r"date_?(diff|sub|part)")
 _FIXED_UNIT = re.compile(r"epoch|(micro|milli)?sec(ond)?s?|[mu]?s|min(ute)?s?", re.I)
 _HOURS = re.compile(r"h|hrs?|hours?", re.I)
 _READS_THE_CLOCK = re.compile(r"today|current_.*|get_current_time")
-_HAS_AN_OFFSET = re.compile(r".*:\d\d(\.\d+)? ?(Z|UTC|[+-][\d:]+)")
+_HAS_AN_OFFSET = re.compile(r"[^']*:\d\d(\.\d+)? ?(Z|UTC|[+-][\d:]+)")
+_AN_INSTANT = re.compile(
+    rf"now\(|(get_)?current_timestamp|[\w ]+'{_HAS_AN_OFFSET.pattern}'".encode(), re.I
+)
 _NOWHERE = 2**64 - 1  # the place in the SQL of what DuckDB adds itself, as to a SUMMARIZE
 _NESTED = ("LIST", "ARRAY", "STRUCT", "MAP", "")
 _DIFFERENCE = (
@@ -55,10 +69,12 @@ def has_summer_time(zone: str) -> bool:
 class Clocks:
     """What a bound plan does with times, given the zones of each table's columns."""
 
-    def __init__(self, plan: Node, tables: Mapping[str, Mapping[str, str]]) -> None:
+    def __init__(self, plan: Node, sql: str, tables: Mapping[str, Mapping[str, str]]) -> None:
+        self._sql = sql.encode()
         self._tables = tables
         self._read: set[_Mark] = set()
         self._needed: set[_Mark] = set()
+        self._in_numbers: set[_Mark] = set()
         self._is_local = False
         self._elapsing: str | None = None
         tracer = Tracer(self._column, self._rule)
@@ -95,10 +111,23 @@ class Clocks:
             return frozenset([_Mark(name, zone)])
         return frozenset([_ELAPSED] if kind == "INTERVAL" else ())
 
+    def _given(self, step: Step[_Mark]) -> frozenset[_Mark]:
+        """Numbers are not followed, so any time that has become one may meet any other."""
+        if not step.name.startswith(("epoch", "to_timestamp")):
+            return step.marks
+        self._in_numbers |= step.marks - {_ELAPSED}
+        return step.marks | self._in_numbers
+
     def _rule(self, step: Step[_Mark]) -> frozenset[_Mark]:
-        marks, kind = step.marks, type_of(step.node)
+        marks, kind = self._given(step), type_of(step.node)
+        if step.name == CONSTANT and (
+            constant(step.node) is None or written_as(_AN_INSTANT, self._sql, step.node)
+        ):
+            return marks
         columns = {mark for mark in marks if mark.zone}
         times = sum(operand.type in ZONED_TYPES for operand in step.operands)
+        if step.name == "age":  # up to a fixed time, it is meant by the calendar
+            times -= any(constant(operand.node) is not None for operand in step.operands)
         counts_elapsed = step.name in ARITHMETIC and times and (times == 2 or _ELAPSED in marks)
         if counts_elapsed:
             self._elapsing = _DIFFERENCE if times == 2 else _SHIFT

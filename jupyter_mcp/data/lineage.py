@@ -4,6 +4,7 @@ A value carries marks. A rule is shown each step with its operands, and gives th
 Aliases, stars, subqueries and macros are resolved by then, so no spelling hides a step from it.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -13,6 +14,7 @@ M = TypeVar("M")
 Node = dict[str, Any]
 
 CAST = "__cast"
+CONSTANT = "value_constant"  # also what DuckDB has worked out already, as in `now() - ts`
 SORT = "order"
 MERGE = "union"  # also of a column and the value that is written to it
 
@@ -55,6 +57,11 @@ def constant(node: Node) -> object:
     return node.get("value", {}).get("value")
 
 
+def written_as(pattern: re.Pattern[bytes], sql: bytes, node: Node) -> bool:
+    """Whether the SQL has this at the place of an expression."""
+    return bool(pattern.match(sql, min(node["query_location"], len(sql))))
+
+
 def _united(marks: Iterable[frozenset[M]]) -> frozenset[M]:
     return frozenset().union(*marks)
 
@@ -81,7 +88,11 @@ class Tracer(Generic[M]):
             if kind.endswith("_CTE"):
                 self._ctes.setdefault(node["table_index"], sides[0])
         if kind in _SETS:
-            return list(map(self._merged, zip(*sides, strict=True)))
+            merged = list(map(self._merged, zip(*sides, strict=True)))
+            if kind == "RECURSIVE_CTE" and merged != self._ctes[node["table_index"]]:
+                self._ctes[node["table_index"]] = merged  # which its next round reads
+                return self.columns(node)
+            return merged
         if kind.endswith(("JOIN", "CROSS_PRODUCT")):
             return self._joined(node, *sides)
         inputs = sides[-1] if sides else []
@@ -162,6 +173,8 @@ class Tracer(Generic[M]):
         if node["type"] in ("BOUND_REF", "BOUND_COLUMN_REF", "LAMBDA_REF"):
             is_exact = "index" in node and not loose
             return Value(node, inputs[node["index"]] if is_exact else _united(inputs))
+        if node["type"] == CONSTANT.upper():
+            node = node | {"return_type": node["value"]["type"]}
         parts = [*node.get("children", ()), *filter(None, [node.get("child")])]
         for check in node.get("case_checks", ()):
             self._value(check["when_expr"], inputs, loose)

@@ -62,7 +62,7 @@ def settle(
         sql, plan = _bind(session.cursor, statement, views)
         if may_rank:
             check_ranking(plan, sql, {name: table.orders for name, table in tables.items()})
-        clocks = Clocks(plan, {name: table.zones for name, table in tables.items()})
+        clocks = Clocks(plan, sql, {name: table.zones for name, table in tables.items()})
     except (RecursionError, LookupError):  # too deep, or with an operator that is new to us
         raise _unchecked() from None
     session.use_zone(clocks.zone(zone))

@@ -127,6 +127,15 @@ def test_columns_of_two_zones_are_used_one_at_a_time_or_with_their_zones():
         ("SELECT date_diff('minute', a, b) FROM t", 840),
         ('SELECT "2024-03-31" FROM (PIVOT t ON b::DATE USING sum(n) GROUP BY a) ORDER BY 1', 2),
         ("SELECT count(*) FROM (SUMMARIZE t)", 3),
+        ("SELECT count(b) FROM t WHERE epoch(a) >= epoch(TIMESTAMPTZ '2024-03-31')", 2),
+        ("SELECT count(b) FROM t WHERE date_diff('second', TIMESTAMPTZ '2024-03-31', a) > 0", 2),
+        ("SELECT hour(to_timestamp(epoch(a))) FROM t WHERE b < now()", 23),
+        ("SELECT year(age(now(), a)) >= 0 FROM t WHERE date_diff('second', b, now()) > 0", True),
+        (
+            "WITH RECURSIVE r(i, x, h) AS (SELECT 1, NULL::TIMESTAMPTZ, 0 UNION ALL SELECT i + 1,"
+            " a, hour(x) FROM r JOIN t ON n = i AND a < b) SELECT h FROM r WHERE i = 3",
+            23,
+        ),
         ("SELECT count(DISTINCT t) + count(to_json(t)) FROM t", 6),
     ],
 )
@@ -172,6 +181,7 @@ def test_a_new_column_keeps_the_zone_of_its_times(kind):
         "SELECT max(a) - min(t.a) FROM t",
         "SELECT lead(a, 2) OVER (ORDER BY a) - a FROM t",
         "SELECT (SELECT max(a) FROM t) - a FROM t",
+        "SELECT TIMESTAMPTZ '2024-03-31 23:50+02' - a FROM t",
         "WITH c AS (SELECT min(a) y, max(a) z FROM t) SELECT z - y FROM c",
         "SELECT max(x) - min(x) FROM t AS u(x)",
         "SELECT list_transform([max(a)], lambda x: x - min(a))[1] FROM t",
@@ -196,6 +206,8 @@ def test_a_difference_in_a_plan_is_the_time_that_passed():
         "SELECT a::DATE, max(a) - min(a) FROM t GROUP BY 1",
         "SELECT date_trunc('day', a) - date_trunc('month', #1) FROM t",
         "SELECT a - TIMESTAMP '2024-03-01' FROM t",
+        "SELECT a - TIMESTAMPTZ '2024-03-01' FROM t",
+        "SELECT a::DATE, now() - a FROM t",
         "SELECT max(a) - min(a), current_date FROM t",
         "SELECT age(max(a), min(a)) FROM t",
         "UPDATE t SET n = epoch(a - (SELECT min(x) FROM u AS v(x))) WHERE hour(a) = 23",
