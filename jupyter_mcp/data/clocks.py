@@ -49,6 +49,10 @@ _SHIFT = (
     "moving a time by a column of durations would miss a change of the clocks. Write "
     "to_microseconds(epoch_us(duration)) for the duration."
 )
+_SEARCH = (
+    "IN (SELECT …), ANY and ALL would take dates and times with no zone as UTC. Follow those that "
+    "are searched with ::TIMESTAMPTZ."
+)
 
 
 class _Mark(NamedTuple):
@@ -75,7 +79,7 @@ class Clocks:
         self._read: set[_Mark] = set()
         self._needed: set[_Mark] = set()
         self._in_numbers: set[_Mark] = set()
-        self._is_local = False
+        self._is_local = self._ignores_the_zone = False
         self._elapsing: str | None = None
         tracer = Tracer(self._column, self._rule)
         self._shown = frozenset[_Mark]().union(*tracer.columns(plan))
@@ -93,6 +97,8 @@ class Clocks:
             )
         zones = _zones(self._needed) or _zones(self._shown) or _zones(self._read) or {default}
         zone = zones.pop() if len(zones) == 1 else UTC
+        if self._ignores_the_zone and zone != UTC:
+            raise ToolError(f"In {zone}, {_SEARCH}", "UNSUPPORTED_SQL")
         if not self._elapsing or not has_summer_time(zone):
             return zone
         if self._is_local:
@@ -139,6 +145,7 @@ class Clocks:
         elif is_about_times and (step.name == "age" or not (counts_elapsed or _is_absolute(step))):
             self._is_local = True
             self._needed |= columns
+            self._ignores_the_zone |= _casts_by_utc(step)
             marks |= set() if columns else {_LOCAL}
         if kind == "INTERVAL":
             return frozenset([_ELAPSED]) if counts_elapsed else marks & {_ELAPSED}
@@ -157,6 +164,11 @@ def _counts(step: Step[_Mark], unit: re.Pattern[str]) -> bool:
     is_part = step.name.endswith("part")  # of which only `epoch` is the same everywhere
     given = str(constant(step.operands[0].node))
     return bool(unit.fullmatch(given)) and is_part == (given.lower() == "epoch")
+
+
+def _casts_by_utc(step: Step[_Mark]) -> bool:
+    is_default = step.name == CAST and step.node["function_data"]["is_default_cast"]
+    return bool(is_default) and type_of(step.node) in ZONED_TYPES
 
 
 def _is_absolute(step: Step[_Mark]) -> bool:

@@ -4,6 +4,7 @@ Both are judged on its bound plan, which is fetched only if its tables give caus
 """
 
 import json
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -21,6 +22,7 @@ from jupyter_mcp.errors import ToolError
 
 _MAY_COMPUTE = {*ARITHMETIC, "query"}
 _MAY_READ = {"select", "from", "set", "pivot", "pivot_wider"}
+_SEARCHES = re.compile(r"\b(ANY|SOME|ALL) \(|\bIN (\( )+(SELECT|FROM|WITH|VALUES)\b")
 _PIVOT_KEYS = "SELECT type_name FROM duckdb_types() WHERE type_name ^@ '__pivot' ORDER BY type_oid"
 _AFTER_KEYS = ("USING", "GROUP", "ORDER", "LIMIT", "OFFSET")
 
@@ -55,6 +57,7 @@ def settle(
     if "time_bucket" in words and zones != {UTC}:
         session.cursor.execute(local_buckets())
     may_slip = has_summer_time(zone) and not words.isdisjoint(_MAY_COMPUTE)
+    may_slip |= zone != UTC and bool(_SEARCHES.search(" ".join(t.word for t in statement.tokens)))
     may_rank = has_orders and not words.isdisjoint(_MAY_READ)  # unlike a long INSERT … VALUES
     if len(zones) == 1 and not may_slip and not may_rank:
         return {}

@@ -225,6 +225,15 @@ def test_a_difference_beside_local_times_is_refused_where_clocks_change(sql):
     assert run("UTC")
 
 
+@pytest.mark.parametrize("search", ["IN (SELECT {})", "= ANY ([{}])", ">= ALL (SELECT {})"])
+def test_a_search_among_days_is_by_the_local_clock_or_refused(search):
+    book = Notebook(t=times("Asia/Tokyo"))
+    sql = f"SELECT sum(n) FROM t WHERE date_trunc('day', a) {search}"
+    with refused("UNSUPPORTED_SQL", "::TIMESTAMPTZ"):
+        book.rows(sql.format("DATE '2024-03-31'"))
+    assert book.rows(sql.format("DATE '2024-03-31'::TIMESTAMPTZ")) == [[5]]
+
+
 def test_a_time_is_moved_by_a_stored_duration_as_in_the_notebook_or_not_at_all():
     frame = times("Europe/Paris").assign(span=pd.Timedelta(hours=47))
     book = Notebook(t=frame)
