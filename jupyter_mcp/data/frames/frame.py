@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import tzinfo
 from importlib import import_module
 from importlib.util import find_spec
@@ -19,6 +19,9 @@ from jupyter_mcp.data.needs import Words, needed_columns
 from jupyter_mcp.data.zones import zone_name
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.results.libraries import library_of
+
+# SQL for the values of some columns.
+Casts = Mapping[str, str]
 
 _TABLE_TYPES = {
     "pandas": ("DataFrame", "Series"),
@@ -75,7 +78,9 @@ class Frame(ABC):
         return values
 
     @abstractmethod
-    def relation(self, cursor: Cursor, columns: dict[str, Any]) -> Relation: ...
+    def register(
+        self, cursor: Cursor, name: str, columns: dict[str, Any], casts: Casts
+    ) -> None: ...
 
     @abstractmethod
     def patched(self, outcome: Outcome) -> Self:
@@ -110,42 +115,46 @@ class Frame(ABC):
         named = (column for column in columns if words is None or column.lower() in words)
         found = {column: self.categories(columns[column]) for column in named}
         orders = {column: order for column, order in found.items() if has_own_order(order)}
-        try:
-            coded = {column: self.coded(columns[column]) for column in orders}
-            relation = self.relation(cursor, columns | coded)
-        except duckdb.Error as error:
-            raise self._blame(cursor, name, columns, error) from None
-        # By itself, DuckDB keeps only the order of pandas' strings, and not beside Arrow's.
-        casts = {
-            column: as_enum(cursor, quote(column), kind.id, orders[column])
-            for column, kind in zip(columns, relation.types, strict=True)
-            if column in orders and kind.id != "enum"
-        }
-        cursor.register(name, replacing(relation, casts))
-        return orders
-
-    def _blame(
-        self, cursor: Cursor, name: str, columns: dict[str, Any], error: duckdb.Error
-    ) -> Exception:
-        """The error that names the column at fault, if one is."""
-        if isinstance(error, duckdb.InterruptException | duckdb.OutOfMemoryException):
-            return error
+        columns |= {column: self.coded(columns[column]) for column in orders}
+        if (error := self._failure(cursor, name, columns)) is None:
+            if orders:
+                self._keep_orders(cursor, name, columns, orders)
+            return orders
         for column, values in columns.items():
-            try:
-                self.relation(cursor, {column: values})
-            except duckdb.Error:
-                return ToolError(
+            if self._failure(cursor, name, {column: values}):
+                raise ToolError(
                     f"SQL cannot read the column {quote(column)} of {name} ({_type_of(values)})."
                     " The notebook's user can convert it, or share a frame without it.",
                     "UNSUPPORTED_COLUMN",
                 )
-        return error
+        raise error
+
+    def _keep_orders(
+        self, cursor: Cursor, name: str, columns: dict[str, Any], orders: Orders
+    ) -> None:
+        """By itself, DuckDB keeps only the order of pandas' strings, and not beside Arrow's."""
+        kinds = cursor.sql(f"FROM {quote(name)}").types
+        if casts := {
+            column: as_enum(cursor, quote(column), kind.id, orders[column])
+            for column, kind in zip(columns, kinds, strict=True)
+            if column in orders and kind.id != "enum"
+        }:
+            self.register(cursor, name, columns, casts)
+
+    def _failure(self, cursor: Cursor, name: str, columns: dict[str, Any]) -> duckdb.Error | None:
+        try:
+            self.register(cursor, name, columns, {})
+        except (duckdb.InterruptException, duckdb.OutOfMemoryException):
+            raise
+        except duckdb.Error as error:
+            return error
+        return None
 
 
-def replacing(relation: Relation, values: Mapping[str, str]) -> Relation:
-    """`values` has SQL for some of its columns."""
-    listed = ", ".join(f"{value} AS {quote(column)}" for column, value in values.items())
-    return relation.project(f"* REPLACE ({listed})") if values else relation
+def with_casts(table: object, casts: Casts, read: Callable[[Any], Relation]) -> object:
+    """What to register. A relation takes another pass over a column of objects."""
+    listed = ", ".join(f"{value} AS {quote(column)}" for column, value in casts.items())
+    return read(table).project(f"* REPLACE ({listed})") if casts else table
 
 
 def _type_of(values: Any) -> str:

@@ -9,10 +9,9 @@ import duckdb
 import numpy as np
 import pandas as pd
 from duckdb import DuckDBPyConnection as Cursor
-from duckdb import DuckDBPyRelation as Relation
 
 from jupyter_mcp.data.changes.outcome import Column, Outcome
-from jupyter_mcp.data.frames.frame import Frame, not_one_column, replacing
+from jupyter_mcp.data.frames.frame import Casts, Frame, not_one_column, with_casts
 from jupyter_mcp.data.frames.pandas_columns import (
     as_series,
     as_text,
@@ -107,20 +106,20 @@ class PandasFrame(Frame):
     def categories(self, values: Any) -> Sequence[str]:
         return categories_of(values)
 
-    def relation(self, cursor: Cursor, columns: dict[str, Any]) -> Relation:
+    def register(self, cursor: Cursor, name: str, columns: dict[str, Any], casts: Casts) -> None:
         columns = {key: readable(series) for key, series in columns.items()}
         objects = [key for key, series in columns.items() if series.dtype == np.dtype(object)]
         if not all(starts_with_text(columns[key]) for key in objects):
             # Typed from a sample, a late 2.5 in a list of integers would become 2.
             cursor.execute(f"SET pandas_analyze_sample = {2**62}")
         try:
-            return _relation(cursor, columns)
+            _register(cursor, name, columns, casts)
         except duckdb.InvalidInputException:
             # With one Arrow column DuckDB has Arrow convert them all, and that takes no mixture.
             texts = {
                 key: as_text(columns[key]) for key in objects if starts_with_text(columns[key])
             }
-            return _relation(cursor, columns | texts)
+            _register(cursor, name, columns | texts, casts)
 
     def is_finer_than_sql(self, values: Any) -> bool:
         is_cut = values.dtype.kind == "m" or isinstance(values.dtype, pd.DatetimeTZDtype)
@@ -206,9 +205,10 @@ class PandasFrame(Frame):
 FRAME = PandasFrame
 
 
-def _relation(cursor: Cursor, columns: dict[str, Any]) -> Relation:
+def _register(cursor: Cursor, name: str, columns: dict[str, Any], casts: Casts) -> None:
     spans = {key: _in_days(quote(key)) for key in columns if columns[key].dtype.kind == "m"}
-    return replacing(cursor.from_df(pd.DataFrame(columns, copy=False)), spans)
+    table = pd.DataFrame(columns, copy=False)
+    cursor.register(name, with_casts(table, {**spans, **casts}, cursor.from_df))
 
 
 def _in_days(span: str) -> str:

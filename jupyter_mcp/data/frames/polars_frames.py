@@ -6,16 +6,17 @@ from typing import Any, Self
 
 import polars as pl
 from duckdb import DuckDBPyConnection as Cursor
-from duckdb import DuckDBPyRelation as Relation
 
 from jupyter_mcp.data.categories import enum_orders
 from jupyter_mcp.data.changes.outcome import Column, Outcome
 from jupyter_mcp.data.frames.frame import (
+    Casts,
     Frame,
     cannot_hold,
     fresh_values,
     not_one_column,
     note_first_values,
+    with_casts,
 )
 from jupyter_mcp.data.names import column_names
 from jupyter_mcp.data.sources import Stream
@@ -76,9 +77,9 @@ class PolarsFrame(Frame):
     def coded(self, values: Any) -> Any:
         return values.to_physical()
 
-    def relation(self, cursor: Cursor, columns: dict[str, Any]) -> Relation:
+    def register(self, cursor: Cursor, name: str, columns: dict[str, Any], casts: Casts) -> None:
         frame = pl.DataFrame({key: _readable(series) for key, series in columns.items()})
-        return cursor.from_arrow(Stream(lambda: frame))
+        cursor.register(name, with_casts(Stream(lambda: frame), casts, cursor.from_arrow))
 
     def is_finer_than_sql(self, values: Any) -> bool:
         return bool(values.dtype == pl.Duration("ns") and (values.to_physical() % 1000 != 0).any())

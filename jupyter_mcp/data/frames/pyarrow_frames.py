@@ -6,11 +6,17 @@ from typing import Any, Self
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection as Cursor
-from duckdb import DuckDBPyRelation as Relation
 
 from jupyter_mcp.data.categories import enum_orders
 from jupyter_mcp.data.changes.outcome import Column, Outcome
-from jupyter_mcp.data.frames.frame import Frame, cannot_hold, fresh_values, note_first_values
+from jupyter_mcp.data.frames.frame import (
+    Casts,
+    Frame,
+    cannot_hold,
+    fresh_values,
+    note_first_values,
+    with_casts,
+)
 from jupyter_mcp.data.names import column_names
 from jupyter_mcp.data.zones import known_to_python
 
@@ -51,9 +57,9 @@ class ArrowFrame(Frame):
     def categories(self, values: Any) -> Sequence[str]:
         return ordered_categories(values)
 
-    def relation(self, cursor: Cursor, columns: dict[str, Any]) -> Relation:
+    def register(self, cursor: Cursor, name: str, columns: dict[str, Any], casts: Casts) -> None:
         table = pa.table({key: _readable(values) for key, values in columns.items()})
-        return cursor.from_arrow(table)
+        cursor.register(name, with_casts(table, casts, cursor.from_arrow))
 
     def is_finer_than_sql(self, values: Any) -> bool:
         if values.type != pa.duration("ns"):
