@@ -76,8 +76,9 @@ class Leaks:
         looks = [partial(self._excess, *process) for process in self._world.pids.items()]
         self._settle(*looks, self._strays, partial(self._announcements, 2))
         seen = {name for usual in self._usual.values() for name in usual}
+        # Only a bound of 0 is tighter than the usual. The others' holders may not exist at rest.
         for name in _BOUNDS.keys() - seen:
-            if name.startswith("table"):
+            if _BOUNDS[name] == 0:
                 self._books.findings.append(Finding("soak", f"no {name}: was it renamed?"))
 
     def check_stopped(self):
