@@ -36,6 +36,8 @@ async def use(gateway: Gateway, request: Request) -> Message:
             result = await resume(gateway, request)
         else:
             _admit(gateway, request)
+            if gateway.source.has_news():  # a new notebook may serve the same name
+                await gateway.refresh(request)
             result = await USES[request.method](gateway, request)
         outcome = result.get("resultType", "OK").upper()
         if failure := read_error(result):
@@ -81,8 +83,6 @@ def _refuse_if_incapable(error: ToolError) -> None:
 
 async def _call_tool(gateway: Gateway, request: Request) -> Message:
     name, arguments = request.params["name"], request.params.get("arguments") or {}
-    if gateway.source.has_news():
-        await gateway.refresh(request)
     return await _call_named(gateway, request, name, arguments, through=None)
 
 
@@ -153,7 +153,7 @@ async def _get_prompt(gateway: Gateway, request: Request) -> Message:
 
 async def _read_resource(gateway: Gateway, request: Request) -> Message:
     uri = request.params["uri"]
-    if gateway.source.has_news() or not resource_routes(gateway.view(request), uri)[1]:
+    if not resource_routes(gateway.view(request), uri)[1]:
         await gateway.refresh(request)
     view = gateway.view(request)
     kind, routes = resource_routes(view, uri)

@@ -18,6 +18,7 @@ from jupyter_mcp.link.peer import Attach, link_locally
 from jupyter_mcp.link.sockets import dial
 
 _POLL_SECONDS = 0.5
+_TICK_NANOSECONDS = 20_000_000
 
 
 class Source:
@@ -141,7 +142,9 @@ class AnnouncedKernels(Source):
             return None
 
     def _scan(self) -> None:
-        self._stamp = self._read_stamp()
+        stamp = self._read_stamp()
+        # File times move in ticks, so a change soon after the last one may leave the same stamp.
+        self._stamp = None if stamp and abs(time.time_ns() - stamp) < _TICK_NANOSECONDS else stamp
         found = [a for a in discover(self._folder) if a.machine == self._machine]
         self._links = {a: link for a, link in self._links.items() if link.peer.is_open}
         self._mismatches = {a: why for a, why in self._mismatches.items() if a in found}

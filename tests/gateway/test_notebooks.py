@@ -96,6 +96,7 @@ def test_any_two_notebook_names_give_valid_and_distinct_tool_names(host, north, 
 
 def test_a_prompt_or_resource_of_two_notebooks_is_never_taken_from_just_one(host, north, south):
     for kernel, word in ((north, "north"), (south, "south")):
+        host.request("prompts/list")  # so that the gateway knows of the first alone
         kernel.run(f"""
             from jupyter_mcp import prompt, resource, serve
             @prompt
