@@ -4,7 +4,6 @@ DuckDB sorts an ENUM in its own order, as frames do. But beside any text, such a
 `size > 'small'` or in `coalesce(size, 'small')`, it silently makes the ENUM text too.
 """
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -14,7 +13,7 @@ from duckdb import DuckDBPyConnection as Cursor
 from duckdb import DuckDBPyRelation as Relation
 
 from jupyter_mcp.data.lineage import CAST, MERGE, SORT, Node, Step, Tracer, written_as
-from jupyter_mcp.data.names import literal
+from jupyter_mcp.data.names import literal, text_column
 from jupyter_mcp.errors import ToolError
 
 # The categories of each column that has them in another order than the alphabet's.
@@ -56,12 +55,9 @@ def enum(categories: Sequence[str]) -> str:
 def as_enum(cursor: Cursor, column: str, kind: str, categories: Sequence[str]) -> str:
     """SQL that makes an ENUM of a column of their texts, or of their places."""
     # A type of its own, since a long list would be parsed slowly, and again at each step.
-    listed = json.dumps(categories, ensure_ascii=False)
+    listed = text_column(categories)
     name = f'"categories {hash(listed)}"'
-    cursor.execute(
-        f"CREATE TEMPORARY TYPE IF NOT EXISTS {name} AS ENUM "
-        f"""(SELECT unnest(from_json({literal(listed)}, '["VARCHAR"]')))"""
-    )
+    cursor.execute(f"CREATE TEMPORARY TYPE IF NOT EXISTS {name} AS ENUM (SELECT {listed})")
     if kind in ("utinyint", "usmallint", "uinteger"):
         return f"(enum_range(NULL::{name})::{name}[])[{column}::BIGINT + 1]"
     return f"{column}::{name}"

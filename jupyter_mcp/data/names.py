@@ -1,6 +1,7 @@
 """Names and text in SQL, which must stay names and text whatever they hold."""
 
-from collections.abc import Collection, Iterable
+import json
+from collections.abc import Collection, Iterable, Sequence
 
 from jupyter_mcp.errors import ToolError
 
@@ -54,3 +55,9 @@ def no_such_table(name: str, names: Collection[str]) -> ToolError:
         f"There is no shared table {quote(name)}. {choices} list_tables shows every database.",
         "NOT_FOUND",
     )
+
+
+def text_column(texts: Sequence[str | None]) -> str:
+    """SQL for a column of `texts`, as one JSON text: DuckDB takes a list a value at a time."""
+    listed = literal(json.dumps(texts, ensure_ascii=False))
+    return f"""unnest(from_json({listed}, '["VARCHAR"]'))"""

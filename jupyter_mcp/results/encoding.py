@@ -271,9 +271,7 @@ class Encoder:
             return self._mapping(value._asdict())  # type: ignore[attr-defined]
         if isinstance(value, Mapping | SimpleNamespace):
             return self._mapping(value if isinstance(value, Mapping) else vars(value))
-        if hasattr(
-            cls, "__geo_interface__"
-        ):  # a shape, whose repr is cut and whose SVG says nothing
+        if hasattr(cls, "__geo_interface__"):  # a shape: its repr is cut, and its SVG says nothing
             return self.convert(value.__geo_interface__)
         if cls.__module__ == "sqlite3" and cls.__name__ == "Row":
             return self._mapping(dict(value))

@@ -12,7 +12,7 @@ from jupyter_mcp.data.changes.rehearsal import Rehearsal
 from jupyter_mcp.data.changes.store import V
 from jupyter_mcp.data.changes.workspace import Workspace
 from jupyter_mcp.data.limits import Limits
-from jupyter_mcp.data.names import column_names, literal, quote
+from jupyter_mcp.data.names import column_names, quote, text_column
 from jupyter_mcp.data.text.columns import Typed, typed
 from jupyter_mcp.data.text.csv_grids import read_csv
 from jupyter_mcp.data.text.grids import Format, Grid, Reading, bad_import
@@ -77,10 +77,8 @@ class Import:
         return workspace.name
 
     def _load(self, cursor: Cursor) -> None:
-        # Each column as one JSON text: DuckDB takes Python's own lists a value at a time.
         columns = ", ".join(
-            f"unnest(from_json({literal(json.dumps(column.values, ensure_ascii=False))}, "
-            f"""'["VARCHAR"]'))::{column.type} AS {quote(name)}"""
+            f"{text_column(column.values)}::{column.type} AS {quote(name)}"
             for name, column in self.columns.items()
         )
         if not columns.isascii() and columns.encode(errors="replace").decode() != columns:
