@@ -13,6 +13,8 @@ import { Hosts } from './views/hosts';
 import { Served } from './views/served';
 import { Servers } from './views/servers';
 
+import '../style/panel.css';
+
 type View = ComponentType<{ tab: Tab }>;
 
 const SECTIONS: [title: string, view: View, open: boolean][] = [
