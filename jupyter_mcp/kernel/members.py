@@ -28,11 +28,11 @@ def _functions(module: ModuleType) -> list[str]:
     A function that was merely imported, such as `rmtree`, must not become a tool.
     """
     if hasattr(module, "__all__"):
-        return [name for name in module.__all__ if _is_function(getattr(module, name, None))]
+        return [name for name in module.__all__ if is_function(getattr(module, name, None))]
     return [
         name
         for name, value in vars(module).items()
-        if _is_function(value) and f"{value.__module__}.".startswith(f"{module.__name__}.")
+        if is_function(value) and f"{value.__module__}.".startswith(f"{module.__name__}.")
     ]
 
 
@@ -49,11 +49,11 @@ def _methods(owner: object) -> list[str]:
     return [
         name
         for name, value in found.items()
-        if isinstance(value, staticmethod | classmethod) or (not is_class and _is_function(value))
+        if isinstance(value, staticmethod | classmethod) or (not is_class and is_function(value))
     ]
 
 
-def _is_function(value: Any) -> bool:
+def is_function(value: Any) -> bool:
     """Return True for a function, also under a decorator such as `functools.cache`."""
     if isinstance(value, type) or not callable(value):
         return False

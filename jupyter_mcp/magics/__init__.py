@@ -4,6 +4,7 @@ The magics hold no state, so reloading the extension loses none. Each subcommand
 function in one of this package's modules, which is imported on first use.
 """
 
+import re
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -17,11 +18,17 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
-from jupyter_mcp.magics.commands import command
+from jupyter_mcp.magics.commands import command, help_text, parser_of
 from jupyter_mcp.magics.startup import prepare_for_mcp
-from jupyter_mcp.system.shell import has_matcher_api
 
-_HELP = ("-h", "--help")
+_ASKS_FOR_HELP = re.compile(r"\s*(\w\S*\s+){0,2}(-h|--help)\s*")
+
+
+def _showed_help(topic: str, line: str) -> bool:
+    """Print the help on `topic` and return True, if `line` asks for help."""
+    if asks := bool(_ASKS_FOR_HELP.fullmatch(line)):
+        print(help_text(topic))
+    return asks
 
 
 @magics_class
@@ -35,11 +42,11 @@ class McpMagics(Magics):
     def mcp(self, line: str) -> object:
         """Serve this notebook's functions to MCP hosts, or connect to servers. See `%mcp help`."""
         word, *rest = line.split(maxsplit=1) or ["help"]
-        if word[0] == "#" or word in _HELP:
+        if word.startswith("#") or word in ("-h", "--help"):
             word, rest = "help", []
-        elif "".join(rest).strip() in _HELP:
-            word, rest = "help", [word]
-        return command(word)(self.shell, "".join(rest))
+        elif _showed_help(word, line):
+            return None
+        return command(word).run(self.shell, parser_of(word).parse_line("".join(rest)))
 
     @no_var_expand
     @cell_magic
@@ -47,7 +54,8 @@ class McpMagics(Magics):
         """Run the cell, and serve each public function that it defines."""
         from jupyter_mcp.magics.serving import mcp_tool
 
-        mcp_tool(self.shell, line, cell)
+        if not _showed_help("mcp_tool", line):
+            mcp_tool(self.shell, line, cell)
 
     @no_var_expand
     @cell_magic
@@ -55,7 +63,7 @@ class McpMagics(Magics):
         """Query or change the notebook's tables with SQL: `%%mcp_sql [-o VAR]`."""
         from jupyter_mcp.magics.sql import mcp_sql
 
-        return mcp_sql(self.shell, line, cell)
+        return None if _showed_help("mcp_sql", line) else mcp_sql(self.shell, line, cell)
 
     @no_var_expand
     @needs_local_scope
@@ -66,6 +74,8 @@ class McpMagics(Magics):
         """Call a server's tool: `%%mcp_call SERVER TOOL [key=value ...] [-o VAR]`."""
         from jupyter_mcp.magics.calling import mcp_call
 
+        if _showed_help("mcp_call", line):
+            return None
         return mcp_call(self.shell, line, cell, local_ns)
 
 
@@ -73,8 +83,3 @@ def load_ipython_extension(shell: Any) -> None:
     """Register the magics and their tab completion. Calling this again is harmless."""
     prepare_for_mcp(shell)
     shell.register_magics(McpMagics)
-    if has_matcher_api():
-        from jupyter_mcp.magics.completion import match_magics
-
-        if match_magics not in shell.Completer.custom_matchers:
-            shell.Completer.custom_matchers.append(match_magics)

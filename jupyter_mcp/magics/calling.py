@@ -6,11 +6,11 @@ The docstring of each function in `COMMANDS` is the help text of its subcommand.
 from __future__ import annotations
 
 import re
-from argparse import Namespace
+from argparse import SUPPRESS, Namespace
 from collections import ChainMap
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.api.connecting import SELF, TIMEOUT, connect, connect_from
@@ -26,7 +26,7 @@ from jupyter_mcp.client.errors import BadArguments
 from jupyter_mcp.client.listings import tools_listing
 from jupyter_mcp.client.waiting import wait
 from jupyter_mcp.errors import UsageError
-from jupyter_mcp.magics.calling_completion import complete
+from jupyter_mcp.magics.commands import Command, parser_of
 from jupyter_mcp.magics.parsing import Parser
 from jupyter_mcp.system.quoting import split
 
@@ -36,58 +36,55 @@ if TYPE_CHECKING:
     from jupyter_mcp.client.result import Result
     from jupyter_mcp.client.server import ConnectedServer
 
-__all__ = ["COMMANDS", "complete", "mcp_call"]
-
 _CALL_HELP = """\
 Call a tool of a connected server.
 
-  %mcp_call SERVER TOOL [key=value ...] [-o VAR]
-  %%mcp_call SERVER TOOL [key=value ...] [-o VAR] [--text]
-  %mcp_call TOOL [--text] TEXT [-o VAR]    if only one server has the tool
-
-  -o, --out VAR   store the result in VAR instead of showing it
-  --text          send the text as it is, even if it looks like arguments
-
 A cell's body is `name: value` lines, a JSON object, or the text of the one required string.
-A value that is exactly $name passes that variable."""
+A value that is exactly $name passes that variable. On one line:
+
+%mcp_call SERVER TOOL [key=value ...]
+%mcp_call TOOL TEXT    if only one server has the tool"""
 
 # In the short form, options may come before and after the unquoted text.
 _LEADING_OPTION = re.compile(r"(?:--text|(?:-o|--out)(?:[ =]+(?P<out>\S+))?)(?:\s+|$)")
 _TRAILING_OPTION = re.compile(r"\s(?:--text|(?:-o|--out)[ =]+(?P<out>\S+))$")
 
 
-def _connect(shell: InteractiveShell, line: str) -> None:
-    """Name a server: NAME URL, NAME -- COMMAND ..., NAME --notebook OTHER, or --from HOST.
+def _connect_arguments(parser: Parser) -> None:
+    parser.add_argument("words", nargs="*", help=SUPPRESS)
+    parser.add_trailing_command()
+    repeated: dict[str, Any] = {"action": "append", "default": []}
 
-    With a URL:
-      --header 'Name: value'  send this header; ${VAR} is read from the environment
-      --oauth                 sign in through the browser
-    With a command, before the --:
-      --env NAME=value        set a variable for the program
-      --inherit-env NAME      pass on one of the kernel's variables
-      --cwd DIR               run the program in this folder
-    In place of either:
-      --notebook OTHER        connect to another serving notebook
-      --from HOST [NAME ...]  connect the servers in a host's config, or in a file
-    With any of them:
-      --lazy                  connect on first use
-      --timeout SECONDS       how long the server may be silent (60)
+    add = parser.add_argument_group("with a URL").add_argument
+    add("--header", metavar="'Name: value'", help="send this; ${VAR} is expanded", **repeated)
+    add("--oauth", action="store_true", help="sign in through the browser")
+
+    add = parser.add_argument_group("with a command, before the --").add_argument
+    add("--env", metavar="NAME=value", help="set a variable for the program", **repeated)
+    add("--inherit-env", metavar="NAME", help="pass on one of the kernel's variables", **repeated)
+    add("--cwd", metavar="DIR", help="run the program in this folder")
+
+    add = parser.add_argument_group("in place of either").add_argument
+    add("--notebook", metavar="OTHER", help="connect to another serving notebook")
+    add("--from", dest="source", metavar="HOST", help="take the servers of a host or a config file")
+
+    add = parser.add_argument_group("with any of them").add_argument
+    add("--lazy", action="store_true", help="connect on first use")
+    silence = "how long the server may be silent (%(default)g)"
+    add("--timeout", type=float, default=TIMEOUT, metavar="SECONDS", help=silence)
+
+
+def _connect(shell: InteractiveShell, given: Namespace) -> None:
+    """Connect to a server, and give it a name.
+
+    %mcp connect NAME URL
+    %mcp connect NAME -- COMMAND ...
+    %mcp connect NAME --notebook OTHER
+    %mcp connect --from HOST [NAME ...]
     """
-    words = split(line)
-    separator_at = words.index("--") if "--" in words else len(words)
-    parser = Parser("%mcp connect")
-    parser.add_argument("words", nargs="*")
-    for flag in ("--header", "--env", "--inherit-env"):
-        parser.add_argument(flag, action="append", default=[])
-    for flag in ("--oauth", "--lazy"):
-        parser.add_argument(flag, action="store_true")
-    for flag in ("--cwd", "--notebook"):
-        parser.add_argument(flag)
-    parser.add_argument("--from", dest="source")
-    parser.add_argument("--timeout", type=float, default=TIMEOUT)
-    given = parser.parse_intermixed_args(words[:separator_at])
+    parser = parser_of("connect")
     options = {
-        "command": words[separator_at + 1 :] or None,
+        "command": given.command or None,
         "notebook": given.notebook,
         "headers": _parse_settings(given.header, ":", "--header 'Name: value'"),
         "oauth": given.oauth,
@@ -119,17 +116,14 @@ def _parse_settings(words: list[str], separator: str, form: str) -> dict[str, st
     return {name.strip(): value for name, _, value in pairs}
 
 
-def _expect_words(line: str, usage: str, count: int, or_more: bool = False) -> list[str]:
-    """Split `line` into `count` words, or raise a UsageError that shows `usage`."""
-    words = split(line)
-    if len(words) < count or (len(words) > count and not or_more):
-        raise UsageError(f"Write {usage}.")
-    return words
+def _server_argument(parser: Parser, nargs: str | None = None) -> None:
+    meaning = "a connected server, or self for this notebook"
+    parser.add_argument("server", nargs=nargs, metavar="SERVER", help=meaning)
 
 
-def _tools(shell: InteractiveShell, line: str) -> object:
-    """List the tools of SERVER, or of every server."""
-    names = split(line)
+def _tools(shell: InteractiveShell, given: Namespace) -> object:
+    """List the tools of some servers, or of all."""
+    names = given.server
     servers = {name: connect(name) for name in names} or registry.servers()
     if not servers:
         raise UsageError("No server is connected. Try %mcp connect NAME URL, or %mcp tools self.")
@@ -142,45 +136,55 @@ def _tools(shell: InteractiveShell, line: str) -> object:
     return tools_listing(listed)
 
 
-def _resources(shell: InteractiveShell, line: str) -> object:
-    """List the resources and templates of SERVER."""
-    return connect(*_expect_words(line, "%mcp resources SERVER", 1)).resources()
+def _resources(shell: InteractiveShell, given: Namespace) -> object:
+    """List a server's resources and their templates."""
+    return connect(given.server).resources()
 
 
-def _prompts(shell: InteractiveShell, line: str) -> object:
-    """List the prompts of SERVER."""
-    return connect(*_expect_words(line, "%mcp prompts SERVER", 1)).prompts()
+def _prompts(shell: InteractiveShell, given: Namespace) -> object:
+    """List a server's prompts."""
+    return connect(given.server).prompts()
 
 
-def _read(shell: InteractiveShell, line: str) -> object:
-    """Read a resource: SERVER URI."""
-    name, uri = _expect_words(line, "%mcp read SERVER URI", 2)
-    return connect(name).read(uri)
+def _read_arguments(parser: Parser) -> None:
+    _server_argument(parser)
+    parser.add_argument("uri", metavar="URI", help="from %%mcp resources")
 
 
-def _prompt(shell: InteractiveShell, line: str) -> object:
-    """Fill in a prompt: SERVER NAME key=value ..."""
-    name, prompt, *pairs = _expect_words(line, "%mcp prompt SERVER NAME key=value", 2, or_more=True)
+def _read(shell: InteractiveShell, given: Namespace) -> object:
+    """Read a resource."""
+    return connect(given.server).read(given.uri)
+
+
+def _prompt_arguments(parser: Parser) -> None:
+    _server_argument(parser)
+    parser.add_argument("prompt", metavar="NAME", help="from %%mcp prompts")
+    parser.add_argument("pairs", nargs="*", default=[], metavar="key=value", help="an argument")
+
+
+def _prompt(shell: InteractiveShell, given: Namespace) -> object:
+    """Fill in a prompt."""
     all_text = {"additionalProperties": {"type": "string"}}
-    return connect(name).prompt(prompt, parse_pairs(pairs, all_text, shell.user_ns))
+    arguments = parse_pairs(given.pairs, all_text, shell.user_ns)
+    return connect(given.server).prompt(given.prompt, arguments)
 
 
-def _disconnect(shell: InteractiveShell, line: str) -> None:
-    """End the connection to SERVER, and its processes."""
-    for name in _expect_words(line, "%mcp disconnect SERVER", 1, or_more=True):
+def _disconnect(shell: InteractiveShell, given: Namespace) -> None:
+    """End the connection to a server, and its processes."""
+    for name in given.server:
         if name in registry.servers() or not registry.was_registered(name):
             registry.find(name).disconnect()
         print(f"{name} is disconnected.")
 
 
-COMMANDS: dict[str, Callable[[InteractiveShell, str], object]] = {
-    "connect": _connect,
-    "tools": _tools,
-    "resources": _resources,
-    "prompts": _prompts,
-    "read": _read,
-    "prompt": _prompt,
-    "disconnect": _disconnect,
+COMMANDS = {
+    "connect": Command(_connect, "NAME URL | NAME -- COMMAND", _connect_arguments),
+    "tools": Command(_tools, "[SERVER ...]", partial(_server_argument, nargs="*")),
+    "resources": Command(_resources, "SERVER", _server_argument),
+    "prompts": Command(_prompts, "SERVER", _server_argument),
+    "read": Command(_read, "SERVER URI", _read_arguments),
+    "prompt": Command(_prompt, "SERVER NAME [key=value ...]", _prompt_arguments),
+    "disconnect": Command(_disconnect, "SERVER ...", partial(_server_argument, nargs="+")),
 }
 
 
@@ -190,9 +194,6 @@ def mcp_call(
     """Call a tool: SERVER TOOL [key=value ...] [-o VAR], with more arguments in the cell's body."""
     words = line.split(maxsplit=1)
     first = words[0] if words else ""
-    if re.fullmatch(r"(\w\S*\s+){0,2}(-h|--help)", line.strip()):
-        print(_CALL_HELP)
-        return None
     variables = ChainMap(local_ns or {}, shell.user_ns)
     if first != SELF and (server := registry.server_with_tool(first)):
         tool = first
@@ -205,7 +206,7 @@ def mcp_call(
         server, tool, out = connect(given.server), given.tool, given.out
         parse = partial(_parse_long_form, given.pairs, cell, given.text, variables)
     if out is not None and not out.isidentifier():
-        _call_parser().error(f"-o takes the name of a variable, not {out!r}")
+        parser_of("mcp_call").error(f"-o takes the name of a variable, not {out!r}")
 
     result = _parse_and_call(server, tool, parse)
     if out is None:
@@ -214,22 +215,21 @@ def mcp_call(
     return None
 
 
-@cache
-def _call_parser() -> Parser:
-    # With a usage given, argparse does not format one for every line that it parses.
-    parser = Parser("%mcp_call", usage="")
-    parser.add_argument("server")
-    parser.add_argument("tool")
-    parser.add_argument("pairs", nargs="*", default=[])
-    parser.add_argument("-o", "--out")
-    parser.add_argument("--text", action="store_true")
+def cell_parser() -> Parser:
+    parser = Parser("%%mcp_call", "SERVER TOOL [key=value ...] [OPTION ...]", _CALL_HELP)
+    _server_argument(parser)
+    add = parser.add_argument
+    add("tool", metavar="TOOL", help="from %%mcp tools")
+    add("pairs", nargs="*", default=[], metavar="key=value", help="an argument")
+    add("-o", "--out", metavar="VAR", help="store the result in VAR instead of showing it")
+    add("--text", action="store_true", help="send the text as it is, even if it is like arguments")
     return parser
 
 
 @lru_cache(maxsize=64)
 def _parse_call_line(line: str) -> Namespace:
     """Parse the magic's line. The same line tends to be run many times, and argparse is slow."""
-    return _call_parser().parse_line(line)
+    return parser_of("mcp_call").parse_line(line)
 
 
 def _split_options(text: str) -> tuple[str, str | None, bool]:

@@ -3,12 +3,10 @@
 Completion may connect to a server, but it never shows output, asks for input or waits long.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jupyter_mcp.api.connecting import SELF, connect
 from jupyter_mcp.client import registry
@@ -18,13 +16,10 @@ from jupyter_mcp.client.schemas import Schema
 from jupyter_mcp.client.waiting import WaitingCell, wait_briefly
 from jupyter_mcp.errors import UsageError
 
-if TYPE_CHECKING:
-    from IPython.core.interactiveshell import InteractiveShell
-
 _MAGIC = re.compile(r"%%?mcp(?:_(call)| +(tools|resources|prompts|read|prompt|disconnect)) (.*)")
 
 
-def complete(shell: InteractiveShell, line_to_cursor: str, cell_text: str) -> list[str]:
+def complete(line_to_cursor: str, cell_text: str) -> list[str]:
     """Return the completions of the word before the cursor: a server, tool, parameter or value."""
     word = re.split(r"\s", line_to_cursor)[-1]
     before = line_to_cursor.removesuffix(word)

@@ -5,8 +5,10 @@ The docstring of each subcommand is its text in `%mcp help`.
 
 import ast
 import inspect
+from argparse import Namespace
 from collections.abc import Iterator
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -16,35 +18,23 @@ from jupyter_mcp.api import serving
 from jupyter_mcp.api.composition import the_runtime
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.magics.card import show_card
-from jupyter_mcp.magics.commands import WORDS, Command, command
-from jupyter_mcp.magics.parsing import Parser
+from jupyter_mcp.magics.commands import Command, help_text, parser_of
+from jupyter_mcp.magics.parsing import Parser, without_commas
 from jupyter_mcp.protocol.options import add_options, given_options
 from jupyter_mcp.tools.keeping import keeper_of
 
-
-def _names(word: str, line: str, metavar: str) -> list[str]:
-    """Parse a line of one or more names, separated by spaces or commas."""
-    parser = Parser(f"%mcp {word}")
-    parser.add_argument("names", nargs="+", metavar=metavar)
-    return _without_commas(parser.parse_line(line).names)
+_FUNCTION_HELP = "a function's name, or NAME.* for those of a module or an object"
 
 
-def _without_commas(words: list[str]) -> list[str]:
-    return [name for word in words for name in word.split(",") if name]
-
-
-def _serve_parser() -> Parser:
-    parser = Parser("%mcp serve")
-    parser.add_argument("functions", nargs="*", metavar="FUNC", help="the functions to serve")
+def _serve_arguments(parser: Parser) -> None:
+    parser.add_argument("functions", nargs="*", metavar="FUNC", help=_FUNCTION_HELP)
     add_options(parser)
-    return parser
 
 
-def serve(shell: InteractiveShell, line: str) -> None:
-    """Serve functions to MCP hosts: %mcp serve [FUNC ...] [OPTION ...]"""
-    parsed = _serve_parser().parse_line(line)
+def serve(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Serve functions to MCP hosts."""
     runtime = the_runtime()
-    names = _without_commas(parsed.functions)
+    names = without_commas(parsed.functions)
     runtime.served.remember_serve_cell(" ".join(["%mcp serve", *names[:10]]))
     # These options are functions, which no flag can set, so keep their current values.
     kept: dict[str, Any] = {
@@ -57,38 +47,48 @@ def serve(shell: InteractiveShell, line: str) -> None:
         print(reminder)
 
 
-def add(shell: InteractiveShell, line: str) -> None:
-    """Serve more functions, under the same options: %mcp add FUNC ..."""
-    serving.ensure_serving(*_names("add", line, "FUNC"))
+def _add_arguments(parser: Parser) -> None:
+    parser.add_argument("functions", nargs="+", metavar="FUNC", help=_FUNCTION_HELP)
+
+
+def add(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Serve more functions, under the same options."""
+    serving.ensure_serving(*without_commas(parsed.functions))
     show_card(the_runtime())
 
 
-def remove(shell: InteractiveShell, line: str) -> None:
-    """Withdraw tools or shared variables: %mcp remove NAME ..."""
-    for name in _names("remove", line, "NAME"):
+def _remove_arguments(parser: Parser) -> None:
+    meaning = "a tool, resource, prompt or shared variable"
+    parser.add_argument("names", nargs="+", metavar="SERVED", help=meaning)
+
+
+def remove(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Withdraw tools or shared variables."""
+    for name in without_commas(parsed.names):
         the_runtime().served.remove(name)
         print(f"Withdrew {name}.")
 
 
-def status(shell: InteractiveShell, line: str) -> None:
-    """Show what is served, and who is calling: %mcp status"""
-    Parser("%mcp status").parse_line(line)
+def status(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Show what is served, and who is calling."""
     the_runtime().served.follow()
     show_card(the_runtime(), again=True)
 
 
-def log(shell: InteractiveShell, line: str) -> None:
-    """Show the latest calls, or the details of one: %mcp log [REF]"""
+def _log_arguments(parser: Parser) -> None:
+    meaning = "a call's reference, from the log or from an error"
+    parser.add_argument("ref", nargs="?", metavar="REF", help=meaning)
+
+
+def log(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Show the latest calls, or the details of one."""
     from jupyter_mcp.magics.log import log_bundle
 
-    parser = Parser("%mcp log")
-    parser.add_argument("ref", nargs="?")
-    display(log_bundle(the_runtime().log, parser.parse_line(line).ref), raw=True)
+    display(log_bundle(the_runtime().log, parsed.ref), raw=True)
 
 
-def stop(shell: InteractiveShell, line: str) -> None:
-    """Stop serving: %mcp stop"""
-    Parser("%mcp stop").parse_line(line)
+def stop(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Stop serving."""
     runtime = the_runtime()
     print("Stopped serving." if runtime.is_serving else "This notebook was not serving.")
     runtime.stop_all_but_granted()
@@ -96,55 +96,32 @@ def stop(shell: InteractiveShell, line: str) -> None:
         print("The host that opened it keeps its rights. Stop in the MCP panel ends them.")
 
 
-def install(shell: InteractiveShell, line: str) -> None:
-    """Add your notebooks to a host's config, once: %mcp install HOST"""
-    _run_subcommand("install", line)
+def _subcommand(word: str) -> ModuleType:
+    """Import the module of `jupyter mcp WORD`, which declares and runs the magic's word too."""
+    return import_module(f"jupyter_mcp.cli.{word}")
 
 
-def uninstall(shell: InteractiveShell, line: str) -> None:
-    """Remove your notebooks from a host's config: %mcp uninstall HOST"""
-    _run_subcommand("uninstall", line)
+def install(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Add your notebooks to a host's config, once."""
+    _subcommand("install").run(parsed)
 
 
-def _subcommand_parser(word: str) -> Parser:
-    """Build a parser from the `jupyter mcp` subcommand of the same name."""
-    subcommand = import_module(f"jupyter_mcp.cli.{word}")
-    parser = Parser(f"%mcp {word}")
-    subcommand.configure(parser)
-    parser.set_defaults(action=subcommand.run)
-    return parser
+def uninstall(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Remove your notebooks from a host's config."""
+    _subcommand("uninstall").run(parsed)
 
 
-def _run_subcommand(word: str, line: str) -> None:
-    parsed = _subcommand_parser(word).parse_line(line)
-    parsed.action(parsed)
+def _help_arguments(parser: Parser) -> None:
+    parser.add_argument("topic", nargs="?", metavar="WORD", help="such as serve, or mcp_call")
 
 
-def show_help(shell: InteractiveShell, line: str) -> None:
-    """List the subcommands, or explain one: %mcp help [WORD]"""
-    parser = Parser("%mcp help")
-    parser.add_argument("word", nargs="?")
-    word = parser.parse_line(line).word
-    if word == "serve":
-        print(_serve_parser().format_help())
-    elif word in ("install", "uninstall"):
-        print(_subcommand_parser(word).format_help())
-    elif word:
-        print(inspect.getdoc(command(word)))
-    else:
-        _list_words()
+def show_help(shell: InteractiveShell, parsed: Namespace) -> None:
+    """List the subcommands, or explain one."""
+    print(help_text(parsed.topic))
 
 
-def _list_words() -> None:
-    for group, words in WORDS.items():
-        print(group.capitalize())
-        for word in words:
-            print(f"  %mcp {word:<11}", (command(word).__doc__ or "").partition("\n")[0])
-    print("Cells")
-    print("  %%mcp_tool       Run the cell, and serve each public function that it defines")
-    print("  %%mcp_sql        Query or change the notebook's tables: %%mcp_sql [-o VAR]")
-    print("  %%mcp_call       Call a tool: %%mcp_call SERVER TOOL [key=value ...] [-o VAR]")
-    print("\n%mcp help serve lists the options of serve.")
+def cell_parser() -> Parser:
+    return Parser("%%mcp_tool", description=inspect.getdoc(mcp_tool) or "")
 
 
 class _AlreadyShown(Exception):
@@ -156,7 +133,7 @@ class _AlreadyShown(Exception):
 
 def mcp_tool(shell: InteractiveShell, line: str, cell: str) -> None:
     """Run the cell, and serve each public function that it defines."""
-    Parser("%%mcp_tool").parse_line(line)
+    parser_of("mcp_tool").parse_line(line)
     python = shell.transform_cell(cell)
     if shell.should_run_async(cell, transformed_cell=python):  # as through `run_cell_magic`
         raise UsageError("To await at the top level, %%mcp_tool must be a cell's first line.")
@@ -202,14 +179,18 @@ def _function_names(node: ast.AST) -> Iterator[str]:
             yield from _function_names(child)
 
 
-COMMANDS: dict[str, Command] = {
-    "serve": serve,
-    "add": add,
-    "remove": remove,
-    "status": status,
-    "log": log,
-    "stop": stop,
-    "install": install,
-    "uninstall": uninstall,
-    "help": show_help,
+COMMANDS = {
+    "serve": Command(serve, "[FUNC ...] [OPTION ...]", _serve_arguments),
+    "add": Command(add, "FUNC ...", _add_arguments),
+    "remove": Command(remove, "SERVED ...", _remove_arguments),
+    "status": Command(status),
+    "log": Command(log, "[REF]", _log_arguments),
+    "stop": Command(stop),
+    "install": Command(
+        install, "HOST [OPTION ...]", lambda parser: _subcommand("install").configure(parser)
+    ),
+    "uninstall": Command(
+        uninstall, "HOST [OPTION ...]", lambda parser: _subcommand("uninstall").configure(parser)
+    ),
+    "help": Command(show_help, "[WORD]", _help_arguments),
 }

@@ -1,5 +1,6 @@
 """The subcommands of `%mcp` that share data. Their docstrings are their text in `%mcp help`."""
 
+from argparse import Namespace
 from dataclasses import fields
 from datetime import datetime
 from typing import Any
@@ -12,7 +13,7 @@ from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.kernel.call_log import redacted
 from jupyter_mcp.magics.card import show_card
 from jupyter_mcp.magics.commands import Command
-from jupyter_mcp.magics.parsing import Parser
+from jupyter_mcp.magics.parsing import Parser, without_commas
 from jupyter_mcp.protocol.options import flag_for
 from jupyter_mcp.system.wording import counted, one_line, printable
 from jupyter_mcp.tools.keeping import keeper_of
@@ -20,28 +21,30 @@ from jupyter_mcp.tools.keeping import keeper_of
 # `%mcp help` imports this module for its docstrings, so each subcommand imports DuckDB late.
 
 
-def share(shell: InteractiveShell, line: str) -> None:
-    """Let hosts inspect and query variables: %mcp share [VAR ...] [OPTION ...]
+def _share_arguments(parser: Parser) -> None:
+    add = parser.add_argument
+    add("variables", nargs="*", metavar="VAR", help="a table, or another variable to describe")
+    add("--all", action="store_true", help="also share each table that exists now")
+    add("--workspace", metavar="PATH", help="also share a durable workspace")
+    add("--init", action="store_true", help="create that workspace if there is none")
+    add(
+        "--describe",
+        nargs=2,
+        action="append",
+        metavar=("NAME", "TEXT"),
+        help="tell the model what a TABLE or a TABLE.COLUMN holds",
+    )
+    for limit in fields(Limits):
+        kind = float if "seconds" in limit.name else int
+        add(flag_for(limit.name), type=kind, metavar="N", help=f"the most {limit.metadata['help']}")
 
-    --all              also share each table that exists now
-    --workspace PATH   also share a durable workspace
-    --init             create that workspace if there is none
-    --describe NAME TEXT   tell the model what a TABLE or a TABLE.COLUMN holds
-    """
+
+def share(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Let hosts inspect and query variables."""
     from jupyter_mcp.api import sharing
 
-    parser = Parser("%mcp share")
-    parser.add_argument("variables", nargs="*", metavar="VAR")
-    parser.add_argument("--all", action="store_true")
-    parser.add_argument("--workspace")
-    parser.add_argument("--init", action="store_true")
-    parser.add_argument("--describe", nargs=2, action="append", metavar=("NAME", "TEXT"))
-    for limit in fields(Limits):
-        parser.add_argument(flag_for(limit.name), type=float if "seconds" in limit.name else int)
-    options = {
-        key: value for key, value in vars(parser.parse_line(line)).items() if value is not None
-    }
-    names = " ".join(options.pop("variables")).replace(",", " ").split()
+    options = {key: value for key, value in vars(parsed).items() if value is not None}
+    names = without_commas(options.pop("variables"))
     if not names and options == {"all": False, "init": False}:
         raise UsageError("Say what to share: %mcp share VAR ..., --all or --workspace PATH.")
     shared = sharing.share(*names, **options)
@@ -50,17 +53,10 @@ def share(shell: InteractiveShell, line: str) -> None:
     show_card(the_runtime())
 
 
-share.__doc__ = (share.__doc__ or "").rstrip(" ") + "".join(
-    f"    {flag_for(limit.name)} N   the most {limit.metadata['help']}\n"
-    for limit in fields(Limits)
-)
-
-
-def history(shell: InteractiveShell, line: str) -> None:
-    """Show the changes to shared tables: %mcp history"""
+def history(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Show the changes to shared tables."""
     from jupyter_mcp.api.sharing import current_sharing
 
-    Parser("%mcp history").parse_line(line)
     entries = reversed(current_sharing().history())
     _show("\n".join(map(_entry, entries)) or "No change to a shared table has been recorded.")
 
@@ -84,43 +80,47 @@ def _entry(change: dict[str, Any]) -> str:
     return "\n".join([one_line(heading), *effects, source])
 
 
-def apply(shell: InteractiveShell, line: str) -> None:
-    """Apply a change that a host has previewed: %mcp apply PLAN_ID"""
+def _apply_arguments(parser: Parser) -> None:
+    parser.add_argument("plan_id", metavar="PLAN_ID", help="the id that the host's preview gave")
+
+
+def apply(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Apply a change that a host has previewed."""
     from jupyter_mcp.api.sharing import current_sharing
     from jupyter_mcp.data.changes.wording import in_words
 
-    parser = Parser("%mcp apply")
-    parser.add_argument("plan_id", metavar="PLAN_ID")
-    receipt = current_sharing().apply(parser.parse_line(line).plan_id)
+    receipt = current_sharing().apply(parsed.plan_id)
     lines = ["Applied:", *(f"  {in_words(table)}" for table in receipt["tables"])]
     lines += [receipt["notebook"]] if "notebook" in receipt else []
     _show("\n".join([*lines, f"To take it back: %mcp undo {receipt['change_id']}"]))
 
 
-def undo(shell: InteractiveShell, line: str) -> None:
-    """Undo a change, by default the latest: %mcp undo [CHANGE_ID]"""
+def _undo_arguments(parser: Parser) -> None:
+    parser.add_argument("change_id", nargs="?", metavar="CHANGE_ID", help="from %%mcp history")
+
+
+def undo(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Undo a change, by default the latest."""
     from jupyter_mcp.api.sharing import current_sharing
 
-    parser = Parser("%mcp undo")
-    parser.add_argument("change_id", nargs="?")
-    receipt = current_sharing().undo(parser.parse_line(line).change_id)
+    receipt = current_sharing().undo(parsed.change_id)
     tables = ", ".join(f"{table['action']} {table['table']}" for table in receipt["tables"])
     _show(f"Undid {receipt['change_id']}: {tables}. {receipt.get('notebook', '')}".rstrip())
 
 
-def keep(shell: InteractiveShell, line: str) -> None:
-    """Make cells of hosts' changes and code that are in no cell yet: %mcp keep [ID ...]
-
-    --discard   forget them instead
-    --manual    from now on, add no cell for a change until %mcp keep
-    --auto      add a cell for each change at once, which is the default
-    """
-    parser = Parser("%mcp keep")
-    parser.add_argument("ids", nargs="*", metavar="ID")
+def _keep_arguments(parser: Parser) -> None:
+    parser.add_argument("ids", nargs="*", metavar="ID", help="keep only these, instead of all")
     modes = parser.add_mutually_exclusive_group()
-    for flag in ("--discard", "--manual", "--auto"):
-        modes.add_argument(flag, action="store_true")
-    parsed = parser.parse_line(line)
+    for flag, meaning in {
+        "--discard": "forget them instead",
+        "--manual": "from now on, add no cell for a change until %%mcp keep",
+        "--auto": "add a cell for each change at once, which is the default",
+    }.items():
+        modes.add_argument(flag, action="store_true", help=meaning)
+
+
+def keep(shell: InteractiveShell, parsed: Namespace) -> None:
+    """Make cells of hosts' changes and code that are in no cell yet."""
     keeper = keeper_of(the_runtime())
     if parsed.manual or parsed.auto:
         keeper.is_automatic = parsed.auto
@@ -147,10 +147,10 @@ def _show(text: str) -> None:
     print(printable(redacted(the_runtime().served.redactor, text)))
 
 
-COMMANDS: dict[str, Command] = {
-    "share": share,
-    "history": history,
-    "apply": apply,
-    "undo": undo,
-    "keep": keep,
+COMMANDS = {
+    "share": Command(share, "[VAR ...] [OPTION ...]", _share_arguments),
+    "history": Command(history),
+    "apply": Command(apply, "PLAN_ID", _apply_arguments),
+    "undo": Command(undo, "[CHANGE_ID]", _undo_arguments),
+    "keep": Command(keep, "[ID ...] [OPTION ...]", _keep_arguments),
 }

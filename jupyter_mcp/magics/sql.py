@@ -19,6 +19,7 @@ from jupyter_mcp.data.formats.grids import Format, Reading
 from jupyter_mcp.data.own_sql import OwnSql
 from jupyter_mcp.data.sql_cells import MAGIC, ImportSource, read_body
 from jupyter_mcp.errors import ToolError, UsageError
+from jupyter_mcp.magics.commands import parser_of
 from jupyter_mcp.magics.parsing import Parser
 from jupyter_mcp.redaction import scrub
 from jupyter_mcp.system.wording import printable
@@ -62,18 +63,23 @@ def mcp_sql(shell: InteractiveShell, line: str, cell: str) -> object:
     return None
 
 
+def cell_parser() -> Parser:
+    parser = Parser(MAGIC, "[OPTION ...]", "Query or change the notebook's tables with SQL.")
+    parser.add_argument("-o", dest="output", metavar="VAR", help="store a query's rows in VAR")
+    add = parser.add_argument_group("in the cells that record a host's changes").add_argument
+    add("--import", dest="form", choices=get_args(Format), help="the body is data, for -o VAR")
+    add("--library", choices=("pandas", "polars", "pyarrow"), help="make new tables in this")
+    add("--creates", action="append", default=[], metavar="VAR", help="the SQL creates this table")
+    add("--file", metavar="PATH", help="take the text from this file, beside the notebook")
+    add("--escaped", action="store_true", help="the body has backslash escapes")
+    add("--undo", metavar="CHANGE_ID", help="take back what the cell of that change did")
+    return parser
+
+
 def _parse(line: str) -> Namespace:
     """Parse the flags, and the JSON object of an import's arguments that may follow them."""
-    parser = Parser(MAGIC)
-    parser.add_argument("-o", dest="output", metavar="VAR")
-    parser.add_argument("--import", dest="form", choices=get_args(Format))
-    parser.add_argument("--library", choices=("pandas", "polars", "pyarrow"))
-    parser.add_argument("--creates", action="append", default=[], metavar="VAR")
-    parser.add_argument("--file")
-    parser.add_argument("--escaped", action="store_true")
-    parser.add_argument("--undo", metavar="CHANGE_ID")
     flags, brace, rest = line.partition("{")
-    options = parser.parse_line(flags)
+    options = parser_of("mcp_sql").parse_line(flags)
     name = options.output
     if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
         raise UsageError(f"-o takes the name of a variable, not {name!r}.")

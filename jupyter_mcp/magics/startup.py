@@ -9,19 +9,44 @@ if __name__ == "jupyter_mcp.magics.startup":
 
 
 def prepare_for_mcp(shell: "Any") -> None:
-    """Register the magics lazily, and adapt IPython's input transformers to their syntax."""
+    """Prepare `shell` for the magics, unless that has been done."""
+    if "mcp" not in shell.magics_manager.lazy_magics:
+        _mcp_register_lazily(shell)
+        _mcp_adapt_syntax(shell)
+
+
+def _mcp_register_lazily(shell: "Any") -> None:
+    """Register the magics and their Tab completion, which import the package on first use."""
+    from IPython import version_info
+
+    for name in ("mcp", "mcp_tool", "mcp_call", "mcp_sql"):
+        shell.magics_manager.register_lazy(name, "jupyter_mcp")
+    # IPython may list each lazy name as both kinds of magic, and Tab would then offer `%%mcp`.
+    for kind, name in (("cell", "mcp"), ("line", "mcp_tool"), ("line", "mcp_sql")):
+        shell.magics_manager.magics[kind].pop(name, None)
+
+    def complete_mcp(context: "Any") -> "Any":
+        if "%mcp" not in context.full_text:
+            return {"completions": []}
+        from jupyter_mcp.magics.completion import match_magics
+
+        return match_magics(shell, context)
+
+    if version_info >= (8, 6):  # Colab's IPython is older, and lacks this kind of matcher
+        vars(complete_mcp)["matcher_api_version"] = 2
+        shell.Completer.custom_matchers.append(complete_mcp)
+
+
+def _mcp_adapt_syntax(shell: "Any") -> None:
+    """Adapt IPython's input transformers to the syntax of the magics."""
     import re
 
     from IPython.core.inputtransformer2 import HelpEnd
 
-    if "mcp" in shell.magics_manager.lazy_magics:
-        return
-    for name in ("mcp", "mcp_tool", "mcp_call", "mcp_sql"):
-        shell.magics_manager.register_lazy(name, "jupyter_mcp")
-
     def allow_empty_body(lines: list[str]) -> list[str]:
-        """IPython refuses a cell magic with no body, but a tool may need no text."""
-        return [*lines, "\n"] if len(lines) == 1 and lines[0].startswith("%%mcp_call ") else lines
+        """IPython refuses a cell magic with no body, but a tool or `--help` needs no text."""
+        is_bare = len(lines) == 1 and re.match(r"%%mcp_\w+ +\S", lines[0])
+        return [*lines, "\n"] if is_bare else lines
 
     def allow_await(lines: list[str]) -> list[str]:
         if not lines or not lines[0].startswith("%%mcp_tool"):
@@ -50,4 +75,4 @@ def prepare_for_mcp(shell: "Any") -> None:
 
 if __name__ != "jupyter_mcp.magics.startup":
     prepare_for_mcp(get_ipython())  # type: ignore  # noqa: F821
-    del prepare_for_mcp
+    del prepare_for_mcp, _mcp_register_lazily, _mcp_adapt_syntax

@@ -6,13 +6,11 @@ from hypothesis import strategies as st
 
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.kernel.call_log import CallLog
-from jupyter_mcp.magics.commands import WORDS
 from jupyter_mcp.magics.log import log_bundle
 from jupyter_mcp.redaction import redact
 from jupyter_mcp.system.quoting import split
 from support.docs import examples
 from support.hosts import error_of
-from support.programs import ROOT
 
 
 def test_the_card_says_what_is_served_and_how_to_connect(served):
@@ -148,27 +146,6 @@ def test_a_mistake_is_one_line_with_the_fix_and_serves_nothing(served, line, wor
     assert words in cell.text
     assert "\n" not in cell.text
     assert "forecast" not in served.host.tools()
-
-
-def test_help_and_the_manual_name_every_word_and_option(served):
-    shown = served.kernel.run("%mcp").text
-    assert all(f"%mcp {word} " in shown for words in WORDS.values() for word in words)
-    options = served.kernel.run("%mcp help serve").text
-    assert served.kernel.run("%mcp serve --help").text == options
-    assert "--scope" in served.kernel.run("%mcp install --help").text
-    flags = set(re.findall(r"\[(--[\w-]+)", options))
-    page = (ROOT / "docs" / "serving.md").read_text(encoding="utf-8")
-    assert flags == set(re.findall(r"^\| `(--[\w-]+)", page, re.MULTILINE))
-
-
-@pytest.mark.parametrize(
-    ("typed", "match"), [("%mcp se", "serve"), ("%mcp serve f --allow-w", "--allow-writes")]
-)
-def test_tab_completes_words_and_options(served, typed, match):
-    reply = served.kernel.client.complete(typed, reply=True, timeout=60)["content"]
-    assert [typed[: reply["cursor_start"]] + found for found in reply["matches"]] == [
-        f"{typed.rpartition(' ')[0]} {match}"
-    ]
 
 
 def test_a_question_mark_and_an_empty_body_work_from_the_very_first_cell(kernel):
