@@ -8,7 +8,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.report import line, publish
+from benchmarks.report import Published, publish
 from support.homes import home_variables
 
 NAMES = (
@@ -30,7 +30,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
     parser.add_argument("--scale", type=int, choices=(1, 10), help="only this size of input")
-    parser.add_argument("--publish", action="store_true", help="rewrite docs/performance.md")
+    parser.add_argument("--publish", action="store_true", help="write the figures to docs/")
     arguments = parser.parse_args()
     if arguments.publish and arguments.scale:
         parser.error("--publish needs both sizes")
@@ -42,8 +42,8 @@ def main() -> None:
                 os.environ["PATH"] = path
                 os.environ.update(home_variables(Path(folder)))
                 for row in import_module(f"benchmarks.{name}").measure(Path(folder), scale):
-                    print(line(row), flush=True)
-                    rows.append(row)
+                    rows.append(Published.of(name, row))
+                    print(rows[-1].as_markdown(), flush=True)
         print(f"{name} took {time.monotonic() - start:.0f} s", file=sys.stderr)
         if arguments.publish:
             publish(name, rows)
