@@ -109,6 +109,8 @@ export interface Requests {
   'panel/cancel': [{ ref: string }, null];
   'panel/switch': [{ kind: string; name: string; on: boolean }, null];
   'panel/stop': [object, null];
+  /** The tab is sending cells. Once all are sent, `last` is the id of the last request. */
+  'panel/sending': [{ session: string; last: string | null }, null];
   'hosts/list': [{ origin: string }, HostList];
   'hosts/install': [{ host: string }, string];
   'guests/list': [object, Guest[]];
