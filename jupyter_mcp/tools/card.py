@@ -12,6 +12,7 @@ from jupyter_mcp.kernel.call_log import redacted
 from jupyter_mcp.kernel.offers import Offer
 from jupyter_mcp.kernel.runtime import Runtime
 from jupyter_mcp.protocol.catalog import KINDS
+from jupyter_mcp.protocol.own_hosts import THIS_NOTEBOOK
 from jupyter_mcp.system.wording import counted
 from jupyter_mcp.tools.html import BAD, GOOD, MUTED, RULE, WARNING, code, element, frame
 
@@ -168,11 +169,12 @@ def _activity_lines(runtime: Runtime) -> list[Line]:
 def _caller_lines(runtime: Runtime, saved: bool) -> list[Line]:
     """List recent hosts and the last error. A `saved` card omits host names and messages."""
     now = time.time()
-    recent_calls = [
+    latest = [
         record
         for record in list(runtime.log.hosts.values())
         if now - record.received < _HOSTS_SECONDS
     ]
+    recent_calls = [record for record in latest if record.host != THIS_NOTEBOOK]
     if not recent_calls:
         lines = [Line("Hosts", ("None has called lately.",))]
     elif saved:
@@ -189,6 +191,8 @@ def _caller_lines(runtime: Runtime, saved: bool) -> list[Line]:
             )
             for number, record in enumerate(recent_calls)
         ]
+    if own_times := [record.received for record in latest if record.host == THIS_NOTEBOOK]:
+        lines.append(Line("Called by", (THIS_NOTEBOOK,), remark=f"last at {clock(max(own_times))}"))
     if failure := runtime.log.last_failure:
         # An error's message may quote the call's arguments.
         detail = f" at {clock(failure.received)}" if saved else f": {_truncated(failure.summary)}"
