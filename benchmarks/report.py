@@ -1,7 +1,7 @@
-"""Write figures to docs/performance.csv, and bring the chosen rows of docs/performance.md up to date.
+"""Write every figure to docs/performance.csv, and refresh the rows of docs/performance.md.
 
-The file has every row. The page has the rows that matter most, and a picture of them. To put another
-row on the page, add a line with its measure and its peer to one of the page's tables, and publish.
+The page has the rows that matter most, and a picture of them. To put another row there, copy the
+line that its benchmark prints into one of the page's tables.
 """
 
 import csv
