@@ -16,9 +16,10 @@ def test_the_examples_of_the_readme_run(home, kernel):
     shown = [kernel.run(example).text for example in examples("README.md")]
     assert "Palmer" in shown[2]
     assert "sales" in shown[3]
+    printed = ""
     for words in re.findall(r"\$ jupyter mcp ([^#\n]+)", "".join(examples("README.md", "console"))):
         command = [sys.executable, "-m", "jupyter_mcp", *words.split()]
-        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        printed += subprocess.check_output(command, cwd=home, text=True)
     assert "340" in printed
 
 

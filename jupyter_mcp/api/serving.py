@@ -1,7 +1,6 @@
 """`serve()`, and the handle that it returns.
 
-Every argument is checked before anything changes, so that a mistake leaves the server as it
-was.
+Every argument is checked before anything changes, so that a mistake leaves the server as it was.
 """
 
 from __future__ import annotations
@@ -118,9 +117,7 @@ def serve(
 
 
 def _check_options(options: dict[str, Any]) -> None:
-    """Refuse unknown options and wrong types. Otherwise `allow_exec="false"` would count as
-    true.
-    """
+    """Refuse unknown options and wrong types, or `allow_exec="false"` would count as true."""
     known = {option.name: option for option in fields(ServeOptions)}
     for name, value in options.items():
         if name not in known:
