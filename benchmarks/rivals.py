@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import PEERS_PYTHON
+from jupyter_mcp.hosts.ours import LAUNCH
 from support.kernels import Kernel
 from support.servers import free_port
 
-OURS = (sys.executable, "-m", "jupyter_mcp", "stdio")
+OURS = (sys.executable, *LAUNCH, "stdio")
 PEERS = ("SDK", "FastMCP")
 IN_THREADS = [f"{peer} in a kernel thread" for peer in PEERS]
 _NEW_SERVER = {

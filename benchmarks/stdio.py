@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
@@ -59,7 +60,7 @@ def _small_calls(home: Path, wires: list[Stdio]) -> Iterator[Row]:
         modern = rivals.enter_all(stack, partial(Stdio, version=MODERN), commands)
         for version, hosts in ((MODERN, modern), (HANDSHAKE, wires)):
             calls = [wire.caller("add", "5", a=2, b=3) for wire in hosts]
-            yield from _rows(f"stdio: a small call, {version}", medians(*calls, rounds=40), 0.5)
+            yield from _rows(f"stdio: a small call, {version}", medians(*calls, rounds=40), 0.45)
 
         kernel = stack.enter_context(rivals.stock_kernel(home))
         url = rivals.serve_in_thread(kernel, "SDK", rivals.ADD, "[add]")
@@ -73,15 +74,22 @@ def _small_calls(home: Path, wires: list[Stdio]) -> Iterator[Row]:
 
 
 def _starts(commands: list[list[object]]) -> Iterator[Row]:
-    def session(command: list[object]) -> None:
-        with Stdio(command) as wire:
+    def until_first_result(command: list[object], version: str) -> float:
+        began = time.perf_counter()
+        with Stdio(command, version) as wire:
+            if version == MODERN:
+                wire.result("server/discover", {})
+            wire.result("tools/list", {})
             wire.caller("add", "5", a=2, b=3)
+            return (time.perf_counter() - began) * 1000
 
     def shell(*command: object) -> None:
         assert b"5" in subprocess.run(command, check=True, capture_output=True).stdout
 
-    sessions = [stopwatch(partial(session, command)) for command in commands]
-    yield from _rows("stdio: start, one call, exit", in_turns(*sessions, rounds=2))
+    for version in (MODERN, HANDSHAKE):
+        clocks = [partial(until_first_result, command, version) for command in commands]
+        times = in_turns(*clocks, rounds=5)
+        yield from _rows(f"stdio: start until the first result, {version}", times, 0.5)
     ours = partial(shell, sys.executable, "-m", "jupyter_mcp", "call", "add", "a=2", "b=3")
     theirs = partial(
         shell,

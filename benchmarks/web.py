@@ -47,11 +47,11 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
             return
         for version in (MODERN, HANDSHAKE):
             calls = callers(version, "add", "5", a=2, b=3)
-            yield from _rows(f"a small call, {version}", calls, cells, "add(2, 3)", 0.25, 0.75)
+            yield from _rows(f"a small call, {version}", calls, cells, "add(2, 3)", 0.2, 0.6)
         login = stack.enter_context(Http(f"{jupyter.url}mcp", jupyter.token))
         add = login.caller("add", "5", a=2, b=3), lambda: _execute(cells, "add(2, 3)")
         ours, theirs = medians(*add, rounds=20)
-        yield Row("Jupyter Server: a small call, Jupyter's token", ours, _EXECUTE, theirs, 0.25)
+        yield Row("Jupyter Server: a small call, Jupyter's token", ours, _EXECUTE, theirs, 0.2)
         ours, theirs = medians(*add, runs=10)  # in turns of one
         yield Row("Jupyter Server: a small call straight after a cell", ours, _EXECUTE, theirs)
         yield from _sessions(places[1:], cells.value("os.getpid()"))

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from functools import partial
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.gateway.quick_import import collector_paused, import_sdk
 from jupyter_mcp.protocol.auth.caller import OWNER, Caller
 from jupyter_mcp.protocol.auth.tokens import Tokens
 from jupyter_mcp.protocol.folder import RIGHTS, FolderAccess
@@ -32,11 +33,14 @@ def run(arguments: Namespace) -> int:
 
         return relay(arguments.url)
 
-    from jupyter_mcp.gateway.core import Gateway
-    from jupyter_mcp.gateway.folder import Folder
-    from jupyter_mcp.gateway.settings import load_settings
-    from jupyter_mcp.gateway.sources import AnnouncedKernels
-    from jupyter_mcp.gateway.transports.stdio import claim_stdout, run_loop, serve_stdio
+    with collector_paused():
+        from jupyter_mcp.gateway.core import Gateway
+        from jupyter_mcp.gateway.folder import Folder
+        from jupyter_mcp.gateway.settings import load_settings
+        from jupyter_mcp.gateway.sources import AnnouncedKernels
+        from jupyter_mcp.gateway.transports.stdio import claim_stdout, run_loop, serve_stdio
+
+        import_sdk()
 
     token = os.environ.get("JUPYTER_MCP_TOKEN")
     tokens = Tokens()

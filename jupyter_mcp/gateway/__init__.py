@@ -15,4 +15,5 @@ On the way, `framing.py` parses JSON-RPC, `versions.py` applies the SDK's schema
 what a caller may see, and `audit.py` records the outcome. `core.py` holds the shared state.
 
 The SDK is slow to import, so `core.py` and `routing.py` must not import it, even indirectly.
+`quick_import.py` shortens that import for `jupyter mcp stdio`.
 """

@@ -1,12 +1,13 @@
-"""Read what a request of protocol version 2026-07-28 says about its host, in `_meta` and headers.
-
-The SDK checks these rules in its main package, which takes half a second to import. A gateway on
-stdio needs nothing else from that package, so it imports this module on the first such request.
-"""
+"""Read what a request of 2026-07-28 says about its host, in `_meta` and in HTTP headers."""
 
 from collections.abc import Mapping
 
-from mcp.shared import inbound
+from mcp.shared.inbound import (
+    InboundLadderRejection,
+    classify_inbound_request,
+    validate_mcp_param_headers,
+    x_mcp_header_map,
+)
 from mcp_types import LOG_LEVEL_META_KEY
 
 from jupyter_mcp.gateway.session import HostInfo, Request, host_name
@@ -22,12 +23,12 @@ def read_host_info(request: Request, headers: Mapping[str, str] | None = None) -
     Raises:
         JsonRpcError: `_meta` is invalid, or disagrees with the HTTP `headers`.
     """
-    classified = inbound.classify_inbound_request(
+    classified = classify_inbound_request(
         {"method": request.method, "params": request.params},
         headers=headers,
         name_param="taskId" if request.method in TASK_METHODS else None,
     )
-    if isinstance(classified, inbound.InboundLadderRejection):
+    if isinstance(classified, InboundLadderRejection):
         raise JsonRpcError(classified.code, classified.message, classified.data)
     if type(classified.client_capabilities) is not dict:
         raise JsonRpcError(INVALID_PARAMS, "The client's capabilities must be an object.")
@@ -47,8 +48,6 @@ def check_argument_headers(request: Request, view: View, headers: Mapping[str, s
         return
     schema = view.routes["tools"][name][0].entry.definition["inputSchema"]
     if name not in view.memo:  # few tools repeat an argument in a header
-        view.memo[name] = inbound.x_mcp_header_map(schema)
-    if view.memo[name] and (
-        fault := inbound.validate_mcp_param_headers(schema, arguments, headers)
-    ):
+        view.memo[name] = x_mcp_header_map(schema)
+    if view.memo[name] and (fault := validate_mcp_param_headers(schema, arguments, headers)):
         raise JsonRpcError(fault.code, fault.message)

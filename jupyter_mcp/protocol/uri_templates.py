@@ -7,7 +7,7 @@ PLACEHOLDER = r"\{(\+?)(\w+)\}"
 _LONGEST_URI = 2048  # matching can take the square of the length
 _ESCAPES = re.compile(r"(?:%[0-9A-Fa-f]{2})+|%")
 # Decoding these could change a URI's meaning: URI syntax, control characters, invalid UTF-8.
-_STAYS_ESCAPED = re.compile(r"""[^ "<>\\^`{|}~\x80-\ud7ff\ue000-\U0010ffff]""")
+_STAYS_ESCAPED = re.compile(r"""(?![ "<>\\^`{|}~])[\x00-\x7f\ud800-\udfff]""")
 
 
 def normalize_uri(uri: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from jupyter_mcp.gateway.framing import Malformed, MessageReader, check, error_reply
 from jupyter_mcp.gateway.methods import RequestHandler
+from jupyter_mcp.gateway.request_meta import read_host_info
 from jupyter_mcp.gateway.session import Identify, Request, Session
 from jupyter_mcp.gateway.subscriptions import Subscription
 from jupyter_mcp.gateway.versions import states_protocol_version
@@ -105,8 +106,6 @@ class Duplex:
             session, session.host, caller, method, params, message["id"], self._send, self._identify
         )
         if states_protocol_version(message) and method != "initialize":
-            from jupyter_mcp.gateway.request_meta import read_host_info  # slow to load
-
             try:
                 read_host_info(request)
             except JsonRpcError as refusal:

@@ -10,6 +10,7 @@ import mcp_types
 import pytest
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY
 
 from jupyter_mcp.gateway.fixed_tools import FIXED_TOOLS
 from jupyter_mcp.gateway.transports.memory import notebook_transport
@@ -255,12 +256,16 @@ def test_a_bare_call_from_a_file_to_a_file_gets_its_answer(site, tmp_path):
     assert text_of(json.loads((tmp_path / "out").read_text())["result"]) == "42"
 
 
-def test_a_host_of_the_handshake_era_does_not_wait_for_the_whole_sdk_to_load(site):
-    env, call = site.environment | {"PYTHONPROFILEIMPORTTIME": "1"}, json.dumps(BARE)
+@pytest.mark.parametrize("version", [HANDSHAKE, MODERN])
+def test_a_host_does_not_wait_for_the_whole_sdk_to_load(site, version):
+    envelope = {PROTOCOL_VERSION_META_KEY: MODERN, CLIENT_CAPABILITIES_META_KEY: {}}
+    params = BARE["params"] | ({"_meta": envelope} if version == MODERN else {})
+    env = site.environment | {"PYTHONPROFILEIMPORTTIME": "1"}
+    call = json.dumps(BARE | {"params": params})
     run = subprocess.run(site.command, env=env, input=call, capture_output=True, text=True)
     loaded = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
     assert text_of(json.loads(run.stdout)["result"]) == "42"
-    assert loaded & {"mcp", "mcp_types"} == {"mcp_types"}
+    assert loaded & {"mcp", "mcp_types.jsonrpc"} == {"mcp_types.jsonrpc"}
 
 
 @pytest.mark.parametrize("transport", HTTP_WAYS)
