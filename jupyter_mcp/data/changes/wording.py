@@ -1,11 +1,12 @@
 """Turn reports into text for the person who approves a change or reads the history."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from textwrap import indent
 from typing import Any
 
 from jupyter_mcp.data.changes.reports import Report
 from jupyter_mcp.protocol.values.encoding import dumps
+from jupyter_mcp.redaction import REDACTED, is_secret_name
 from jupyter_mcp.system.wording import counted, one_line, printable
 
 _SHOWN_ROWS = 3
@@ -54,25 +55,36 @@ def with_samples(report: Report) -> str:
 
 def _sample_lines(report: Report) -> Iterator[str]:
     renamed = {column["from"]: column["to"] for column in report.get("columns_renamed", ())}
+    # A column stays secret if either its old name or its new name is.
+    secret = {name for pair in renamed.items() if any(map(is_secret_name, pair)) for name in pair}
     for verb, rows in report.get("samples", {}).items():
         for row in rows[:_SHOWN_ROWS]:
             if verb == "updated":
                 before = {renamed.get(name, name): value for name, value in row["before"].items()}
-                values = _differences(before, row["after"])
+                values = _differences(before, row["after"], secret)
             else:
-                values = [f"{name}: {dumps(value)}" for name, value in row.items()]
+                values = [f"{name}: {_shown(row, name, secret)}" for name in row]
             yield f"  {verb}  {', '.join(values)}"
         if (more := report[f"rows_{verb}"] - min(len(rows), _SHOWN_ROWS)) > 0:
             yield f"  and {more:,} more {verb}"
 
 
-def _differences(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+def _differences(
+    before: Mapping[str, Any], after: Mapping[str, Any], secret: Collection[str]
+) -> list[str]:
     """Describe an updated row: a few unchanged values that identify it, then each change."""
     labels, differences = [], []
     for name in {**before, **after}:
-        old, new = (dumps(row[name]) if name in row else "(no column)" for row in (before, after))
-        if old == new:
+        old, new = (_shown(row, name, secret) for row in (before, after))
+        if name in before and name in after and dumps(before[name]) == dumps(after[name]):
             labels.append(f"{name}: {old}")
         else:
             differences.append(f"{name}: {old} → {new}")
     return labels[:_ROW_LABELS] + differences
+
+
+def _shown(row: Mapping[str, Any], name: str, secret: Collection[str]) -> str:
+    """Format one value. The text goes to hosts and into saved cells, so it holds no secret."""
+    if name not in row:
+        return "(no column)"
+    return REDACTED if name in secret or is_secret_name(name) else dumps(row[name])
