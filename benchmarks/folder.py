@@ -11,10 +11,13 @@ from contextlib import closing
 from itertools import count
 from pathlib import Path
 
+import psutil
+
 from benchmarks.harness import PEERS_PYTHON, Row, in_turns
 from benchmarks.lab import PEER
 from benchmarks.wires import Http
 from support.servers import JupyterServer
+from support.waiting import wait_for
 
 SETTINGS = [f"--MCPGateway.folder{given}" for given in ("=.", "_allow=edit", "_allow=exec")]
 
@@ -44,6 +47,13 @@ class Job:
 
         return timed
 
+    def iopub_connections(self) -> int:
+        """How many sockets of Jupyter Server are connected to its only kernel's IOPub channel."""
+        [file] = self._jupyter.home.glob("runtime/kernel-*.json")
+        port = json.loads(file.read_bytes())["iopub_port"]
+        sockets = psutil.Process(self._jupyter.process.pid).net_connections("tcp4")
+        return sum(each.status == "ESTABLISHED" and each.raddr.port == port for each in sockets)
+
     def list_characters(self) -> int:
         tools = json.loads(self.host.prepare("tools/list", {})())["result"]["tools"]
         return len(json.dumps(tools, separators=(",", ":")))
@@ -61,7 +71,11 @@ def _theirs(job: Job, name: str) -> None:
     job.call("use_notebook", notebook_name=name, notebook_path=path, mode="create", kernel_id="NEW")
     for index, source in enumerate(job.sources):
         job.call("insert_execute_code_cell", 424200 + index, cell_index=index, cell_source=source)
+    subscribers = job.iopub_connections()
     job.call("restart_notebook", notebook_name=name)
+    # The peer keeps its client across a restart. A cell that runs before that client's IOPub socket
+    # has reconnected is never seen to end. The wait overlaps the kernel's start, and is not a call.
+    wait_for(lambda: job.iopub_connections() >= subscribers)
     for index in range(len(job.sources)):
         job.call("execute_cell", 424200 + index, cell_index=index, stream=False)
 
