@@ -118,10 +118,16 @@ async def _read(connection: WebSocketClientConnection, peer: SocketPeer) -> None
 
 def _why_unusable(server: ServerRecord, error: Exception) -> str:
     start = f"The Jupyter at {server['url']} serves this folder, but"
-    if getattr(error, "code", None) in (404, 405):
+    status = getattr(error, "code", None)
+    if status in (404, 405):
         return (
             f"{start} has not loaded this release of jupyter_mcp. Install the package in its "
             "environment and restart it, or stop it."
+        )
+    if status == 403 and not server["token"]:
+        return (
+            f"{start} has a password and no token. Restart it with IdentityProvider.token set too "
+            "(the password still works), or stop it."
         )
     return (
         f"{start} cannot be reached with its token ({error}). Stop it, or set MCPGateway.folder "

@@ -21,6 +21,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     path = Path(arguments.path).expanduser().resolve() if arguments.path else _folder_in_use()
+    if not path.exists():
+        raise UsageError(f"{path} does not exist. Name a folder or a notebook.")
     folder = FolderAccess.checked(path.parent if path.is_file() else path).path
     server = find_or_start_server(folder)
     route = "/".join(["lab", "tree", *path.relative_to(root_of(server)).parts])

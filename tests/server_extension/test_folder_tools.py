@@ -2,6 +2,7 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
@@ -13,11 +14,11 @@ from jupyter_mcp.gateway.folder import FOLDER_TOOLS
 from jupyter_mcp.protocol import folder as folder_module
 from jupyter_mcp.protocol.auth.tokens import Tokens
 from support.browser import Tab, chromium, start_app
-from support.cells import change, open_socket, succeed, write_notebook
+from support.cells import change, open_socket, saved_cells, succeed, write_notebook
 from support.docs import examples
 from support.folders import FLAGS, analyse_sales
 from support.homes import home_variables
-from support.hosts import MODERN, HttpHost, RpcError, StdioHost, error_of
+from support.hosts import MODERN, HttpHost, RpcError, StdioHost, error_of, text_of
 from support.waiting import wait_for
 
 # A kernel that cannot import the package, as in another environment.
@@ -52,6 +53,24 @@ def host(jupyter):
     with HttpHost(f"{jupyter.url}mcp", jupyter.token) as host:
         succeed(host, "open_notebook", path="work.ipynb", create=True)
         yield host
+
+
+@pytest.fixture(scope="module")
+def open_tab(jupyter):
+    """Show a notebook, in the one browser tab that the module's tests share."""
+    tabs = []
+
+    def open_tab(path):
+        if not tabs:
+            tabs.append(Tab(browser, jupyter, path))
+            return tabs[0]
+        tabs[0].command("application:close-all")
+        with tabs[0].page.expect_websocket(lambda socket: "/jupyter-mcp/tab/" in socket.url):
+            tabs[0].command("docmanager:open", path=path)
+        return tabs[0]
+
+    with chromium() as browser:
+        yield open_tab
 
 
 def refusal(host, tool, **arguments):
@@ -198,7 +217,7 @@ def test_a_kernel_of_the_users_is_ended_only_with_approval(jupyter, folder, host
     assert "analysis/users.ipynb" not in sessions(jupyter)
 
 
-def test_a_tab_watches_a_host_that_uses_the_running_server(jupyter, folder, host):
+def test_a_tab_watches_a_host_that_uses_the_running_server(jupyter, folder, host, open_tab):
     class Watched(StdioHost):
         def call(self, name, /, **arguments):
             if name not in ("list_notebooks", "open_notebook"):  # `work.ipynb` is open too
@@ -210,11 +229,11 @@ def test_a_tab_watches_a_host_that_uses_the_running_server(jupyter, folder, host
             return super().call(name, **arguments)
 
     def watch():
-        tabs.append(Tab(browser, jupyter, "analysis/sales.ipynb"))
+        tabs.append(open_tab("analysis/sales.ipynb"))
         assert "close_notebook" in refusal(host, "open_notebook", path="third.ipynb", create=True)
 
     tabs = []
-    with chromium() as browser, Watched(jupyter.home, "--folder", str(folder), *FLAGS) as watched:
+    with Watched(jupyter.home, "--folder", str(folder), *FLAGS) as watched:
         analyse_sales(watched, jupyter.home, folder, watch)
         assert "460" in tabs[0].cell(3).inner_text()
         assert "should be one of work" in refusal(watched, "run_python", code="1")
@@ -223,6 +242,23 @@ def test_a_tab_watches_a_host_that_uses_the_running_server(jupyter, folder, host
         assert tabs[0].sources[-1][1] == "len(sales)"
     jupyter.api.delete(f"api/sessions/{sessions(jupyter)['analysis/sales.ipynb']['id']}")
     assert len(list(jupyter.home.glob("runtime/jpserver-*.json"))) == 1
+
+
+def test_the_tab_is_asked_before_a_kernel_of_the_users_restarts(jupyter, folder, host, open_tab):
+    path = write_notebook(folder / "mine.ipynb", a="1")
+    tab = open_tab("analysis/mine.ipynb")
+    succeed(host, "open_notebook", path="mine.ipynb")
+    succeed(host, "run_python", code="unsaved = 7", notebook="mine")
+    dialog = tab.page.get_by_role("dialog").filter(has_text="restart the kernel of mine.ipynb")
+    with ThreadPoolExecutor() as pool:
+        for answer, expected in (("Decline", "not approved"), ("Approve", "Ran 1 code cell")):
+            assert "7" in succeed(host, "run_python", code="unsaved", notebook="mine")
+            call = pool.submit(host.call, "restart_notebook", run_all=True, notebook="mine")
+            dialog.get_by_role("button", name=answer).click()
+            assert expected in text_of(call.result())
+    assert "NameError" in refusal(host, "run_python", code="unsaved", notebook="mine")
+    assert saved_cells(path)["a"].execution_count == 1
+    jupyter.api.delete(f"api/sessions/{sessions(jupyter)['analysis/mine.ipynb']['id']}")
 
 
 def test_without_jupyter_server_the_error_says_what_to_install(monkeypatch):
