@@ -4,13 +4,16 @@ import asyncio
 import json
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from jupyter_mcp.cli.endpoint import add_source_options, open_endpoint
 from jupyter_mcp.client.arguments import parse_pairs
+from jupyter_mcp.client.display import ProgressDisplay
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.routing import route_request
-from jupyter_mcp.gateway.session import HostInfo, Request, Session
+from jupyter_mcp.gateway.session import HostInfo, Request, Send, Session
 from jupyter_mcp.gateway.settings import load_settings
 from jupyter_mcp.gateway.sources import AnnouncedKernels
 from jupyter_mcp.protocol.auth.caller import OWNER
@@ -30,11 +33,11 @@ def run(arguments: Namespace) -> int:
         " ".join(arguments.pairs).encode()
     except UnicodeEncodeError:
         raise UsageError("An argument is not text in this terminal's encoding.") from None
+    call = _call_remote if arguments.url else _call
     try:
-        if arguments.url:
-            result = asyncio.run(_call_remote(arguments.tool, arguments.pairs, arguments.url))
-        else:
-            result = asyncio.run(_call(arguments.tool, arguments.pairs, arguments.notebook))
+        with _progress_on_terminal() as show:
+            place = arguments.url or arguments.notebook
+            result = asyncio.run(call(arguments.tool, arguments.pairs, place, show))
     except JsonRpcError as refusal:
         raise UsageError(refusal.message) from None
     failed = bool(result.get("isError"))
@@ -47,22 +50,39 @@ def run(arguments: Namespace) -> int:
     return int(failed)
 
 
-async def _call_remote(tool: str, pairs: list[str], url: str) -> Message:
-    async with open_endpoint(url) as endpoint:
+@contextmanager
+def _progress_on_terminal() -> Iterator[Send]:
+    """Yield a handler of notifications, which draws progress if stderr is a terminal."""
+    progress = ProgressDisplay()
+
+    def show(message: Message) -> None:
+        match message:
+            case {"method": "notifications/progress", "params": dict(params)}:
+                progress.report(params["progress"], params.get("total"), params.get("message"))
+                progress.draw()
+
+    try:
+        yield show
+    finally:
+        progress.finish()
+
+
+async def _call_remote(tool: str, pairs: list[str], url: str, show: Send) -> Message:
+    async with open_endpoint(url, show) as endpoint:
         listed = (await endpoint.overview())["tools"]
         schemas = {definition["name"]: definition["inputSchema"] for definition in listed}
         return await endpoint.call(tool, parse_pairs(pairs, schemas.get(tool, {})))
 
 
-async def _call(tool: str, pairs: list[str], notebook: str | None) -> Message:
+async def _call(tool: str, pairs: list[str], notebook: str | None, show: Send) -> Message:
     """Call `tool` through a temporary gateway, and wait for the result however long it takes."""
     session = Session(notebook, host=HostInfo(name="jupyter mcp call"))
     async with Gateway("stdio", AnnouncedKernels(), load_settings()) as gateway:
 
         async def call(name: str, arguments: Message) -> Message:
-            params = {"name": name, "arguments": arguments}
+            params = {"name": name, "arguments": arguments, "_meta": {"progressToken": 1}}
             return await route_request(
-                gateway, Request(session, session.host, OWNER, "tools/call", params)
+                gateway, Request(session, session.host, OWNER, "tools/call", params, send=show)
             )
 
         await gateway.source.refresh(thorough=False)

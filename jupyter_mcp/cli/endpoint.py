@@ -2,7 +2,7 @@
 
 import json
 from argparse import ArgumentParser
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from itertools import count
 from typing import TYPE_CHECKING, Any
@@ -25,9 +25,14 @@ def add_source_options(parser: ArgumentParser, notebook_help: str) -> None:
 
 
 class Endpoint:
-    """A session with a remote gateway. Its methods raise `UsageError` for a refused request."""
+    """A session with a remote gateway. Its methods raise `UsageError` for a refused request.
 
-    def __init__(self, remote: "Remote") -> None:
+    Args:
+        on_message: Given each message that the gateway sends for a request, such as its progress.
+    """
+
+    def __init__(self, remote: "Remote", on_message: Callable[[Message], None]) -> None:
+        self._on_message = on_message
         self._remote = remote
         self._ids = count(1)
 
@@ -35,7 +40,12 @@ class Endpoint:
         request_id = next(self._ids)
         replies: list[Any] = []
         message = {"jsonrpc": "2.0", "id": request_id, "method": method, "params": params}
-        await self._remote.exchange(message, replies.append)
+
+        def deliver(reply: Any) -> None:
+            replies.append(reply)
+            self._on_message(reply)
+
+        await self._remote.exchange(message, deliver)
         match replies:
             case [*_, {"result": dict(result)}]:
                 return result
@@ -45,10 +55,11 @@ class Endpoint:
 
     async def call(self, name: str, arguments: Message) -> Message:
         """Call a tool, and wait for the result however long it takes."""
-        result = await self.request("tools/call", {"name": name, "arguments": arguments})
+        meta = {"_meta": {"progressToken": 1}}
+        result = await self.request("tools/call", {"name": name, "arguments": arguments} | meta)
         while (error := read_error(result)) and error.code == "STILL_RUNNING":
             waiting = {"name": "get_notebook_result", "arguments": {"id": error.details["id"]}}
-            result = await self.request("tools/call", waiting)
+            result = await self.request("tools/call", waiting | meta)
         return result
 
     async def overview(self, offset: int = 0) -> Message:
@@ -63,14 +74,16 @@ class Endpoint:
 
 
 @asynccontextmanager
-async def open_endpoint(url: str) -> AsyncIterator[Endpoint]:
+async def open_endpoint(
+    url: str, on_message: Callable[[Message], None] = lambda message: None
+) -> AsyncIterator[Endpoint]:
     # The HTTP client is slow to import, and a local call does not need it.
     from jupyter_mcp.gateway.transports.remote import Remote
     from jupyter_mcp.hosts.remotes import checked_url, token_for
 
     remote = Remote(checked_url(url), token_for(url), lambda notification: None)
     try:
-        endpoint = Endpoint(remote)
+        endpoint = Endpoint(remote, on_message)
         client = {"name": "jupyter mcp", "version": __version__}
         hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
         await endpoint.request("initialize", hello)

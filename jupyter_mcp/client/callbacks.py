@@ -128,9 +128,11 @@ def ask_in_cell(server: str, request: ElicitRequestParams) -> dict[str, Any] | N
     form = Schema.of(request.requested_schema)
     if not form.properties:
         return {} if _agrees("Do you agree?") else None
+    # A form with one boolean is a confirmation. Enter must not give its default, which may be yes.
+    is_confirmation = [field.types for field in form.properties.values()] == [["boolean"]]
     answers = {}
     for name, field in form.properties.items():
-        is_required = name in form.required and not field.defaults
+        is_required = is_confirmation or (name in form.required and not field.defaults)
         while True:
             text = ask(_field_prompt(name, field, is_required), secret=is_secret_name(name))
             if text is None or (is_required and not text.strip()):
@@ -159,10 +161,13 @@ def _field_prompt(name: str, field: Schema, is_required: bool) -> str:
         kind = "/".join(map(str, choices))
     else:
         kind = field.annotation
-    on_enter = "declines" if is_required else "skips"
-    if field.defaults:
-        on_enter = f"gives {field.defaults[0]}"
-    return safe_text(f"{field.description or name} ({kind}; Enter {on_enter})", 500) + ": "
+    if is_required:
+        on_enter = "declines"
+    else:
+        on_enter = f"gives {field.defaults[0]}" if field.defaults else "skips"
+    is_unnamed = name == "value" and "description" not in field.node  # as from `ctx.ask`
+    label = "Your answer" if is_unnamed else field.description or name
+    return safe_text(f"{label} ({kind}; Enter {on_enter})", 500) + ": "
 
 
 def _parse_field(text: str, field: Schema) -> Any:

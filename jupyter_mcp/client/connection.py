@@ -26,11 +26,13 @@ from pydantic import ValidationError
 
 from jupyter_mcp.client.callbacks import Callbacks
 from jupyter_mcp.client.errors import CallFailed, ClientError, LoginRefused, TimedOut, Unreachable
+from jupyter_mcp.client.person import in_kernel
 from jupyter_mcp.client.repair import left_out, repair
 from jupyter_mcp.client.tasks import TaskFollower
 from jupyter_mcp.client.transports import ServerTransport
 from jupyter_mcp.client.waiting import PendingRequests, WaitingCell
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.protocol.own_hosts import NOTEBOOK_CLIENT, SCRIPT_CLIENT
 from jupyter_mcp.system.wording import describe_validation_error
 from jupyter_mcp.version import __version__
 
@@ -181,8 +183,9 @@ class ServerConnection:
         return await self._session.opened()
 
     def _options(self) -> dict[str, Any]:
+        name = NOTEBOOK_CLIENT if in_kernel() else SCRIPT_CLIENT
         return self._callbacks.callbacks(self.name, self.pending) | {
-            "client_info": types.Implementation(name="jupyter-mcp", version=__version__),
+            "client_info": types.Implementation(name=name, version=__version__),
             "message_handler": self._on_notification,
             "log_level": "info",
             "validate_tool_results": False,  # `Result` reports a mismatch, and stays readable

@@ -7,6 +7,7 @@
 import json
 import math
 import re
+import shutil
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -352,26 +353,30 @@ class ProgressDisplay:
             _write_progress(bar, [line for line in lines if id(line) not in seen])
 
     def finish(self) -> None:
-        """Draw the final state. A call that ended before its bar was first drawn leaves no bar."""
+        """Draw the final state. A bar stays only if it was drawn before, and counts something."""
         with self._drawing:
             self.is_finished = True
-            if self._drawn[0] is None:
+            if self._drawn[0] is None or (self._bar and not _count(*self._bar[:2])):
                 self._bar = None
             self._draw()
         if self._bar and not self._handle and sys.stderr.isatty():
             print(file=sys.stderr)
 
 
-def _progress_caption(done: float, total: float | None, message: str | None) -> str:
-    count = ""
+def _count(done: float, total: float | None) -> str:
+    """Return the numbers of a report. The tiny steps of a call that is still waiting are hidden."""
     if total:
-        count = f"{done:,.10g}/{total:,.10g}"
-    elif done:
-        count = f"{done:,.10g}"
-    return f"{count} {safe_text(message or '', 200)}".strip()
+        return f"{done:,.10g}/{total:,.10g}"
+    return f"{done:,.10g}" if round(done, 2) else ""
+
+
+def _progress_caption(done: float, total: float | None, message: str | None) -> str:
+    return f"{_count(done, total)} {safe_text(message or '', 200)}".strip()
 
 
 def _text_bar(done: float, total: float | None, message: str | None) -> str:
+    if not _count(done, total):
+        return _progress_caption(done, total, message)
     fraction = done / total if total else 0
     filled = round(_BAR_WIDTH * min(fraction, 1)) if fraction > 0 else 0
     return f"[{'#' * filled:<{_BAR_WIDTH}}] {_progress_caption(done, total, message)}"
@@ -392,5 +397,7 @@ def _write_progress(bar: _Bar | None, lines: list[str]) -> None:
     erase = "\r\x1b[K" if sys.stderr.isatty() else ""
     for line in lines:
         print(erase + safe_text(line, 500), file=sys.stderr)
-    if bar and erase:
-        print(erase + _text_bar(*bar), end="", file=sys.stderr, flush=True)
+    if erase:
+        # A line that wraps could not be erased.
+        text = _text_bar(*bar)[: shutil.get_terminal_size().columns - 1] if bar else ""
+        print(erase + text, end="", file=sys.stderr, flush=True)

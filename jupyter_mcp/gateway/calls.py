@@ -21,12 +21,13 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from jupyter_mcp.errors import ToolError, read_error
 from jupyter_mcp.gateway.fixed_tools import FIXED_TOOLS
 from jupyter_mcp.gateway.session import Request, notification
+from jupyter_mcp.gateway.wait_reports import REPORT_SECONDS, WaitReports
 from jupyter_mcp.protocol.catalog import Catalog
 from jupyter_mcp.protocol.jsonrpc import INTERNAL_ERROR, Message
 from jupyter_mcp.protocol.link.peer import JsonRpcError, LinkClosed, Peer
@@ -188,7 +189,7 @@ class ForwardedCall:
                     request.release = None
                 if self.pending_input_requests and self._exchange_input(request, answers):
                     return WaitOutcome.INPUT_REQUIRED
-                if not await self._wait_for_change(deadline):
+                if not await self._wait_for_change(request, deadline):
                     if not self.stored:
                         await self.withdraw()
                     if self.answer.done():
@@ -263,11 +264,11 @@ class ForwardedCall:
         params = {key: value for key, value in message["params"].items() if value is not None}
         del params["requestId"]
         match message["method"]:
-            case "notifications/progress" as method:
+            case "notifications/progress":
                 self.status = params.get("message")
-                for request in self._waiting_requests:
-                    if (token := request.meta.get("progressToken")) is not None:
-                        request.notify(method, params | {"progressToken": token})
+                self._send_progress(
+                    params | {"progress": self._waits.continued(params["progress"])}
+                )
             case "notifications/message" as method:
                 for request in self._waiting_requests:
                     if request.host.wants_log(params["level"]):
@@ -286,6 +287,17 @@ class ForwardedCall:
             self.drop_input_requests(batch_id)
         self._transition(_Event.JSONRPC_ERROR if isinstance(error, JsonRpcError) else _Event.RESULT)
         self._notify_watchers()
+
+    # Progress
+
+    @cached_property
+    def _waits(self) -> WaitReports:
+        return WaitReports(self.link.peer, self.number, self._send_progress)
+
+    def _send_progress(self, params: Message) -> None:
+        for request in self._waiting_requests:
+            if (token := request.meta.get("progressToken")) is not None:
+                request.notify("notifications/progress", params | {"progressToken": token})
 
     # Input requests
 
@@ -368,16 +380,31 @@ class ForwardedCall:
         for watcher in self.watchers:
             watcher()
 
-    async def _wait_for_change(self, deadline: float) -> bool:
-        """Wait until the watchers are called. Return False if `deadline` comes first."""
+    async def _wait_for_change(self, request: Request, deadline: float) -> bool:
+        """Wait until the watchers are called. Return False if `deadline` comes first.
+
+        Meanwhile, if `request` asked for progress, report why the call has not started.
+        """
         loop = self.link.peer.loop
         changed: asyncio.Future[bool] = loop.create_future()
+        timer: asyncio.TimerHandle
 
         def wake(in_time: bool = True) -> None:
             if not changed.done():
                 changed.set_result(in_time)
 
-        timer = loop.call_later(deadline - time.monotonic(), wake, False)
+        def next_timer() -> asyncio.TimerHandle:
+            seconds_left = deadline - time.monotonic()
+            if seconds_left > REPORT_SECONDS and "progressToken" in request.meta:
+                return loop.call_later(REPORT_SECONDS, report)
+            return loop.call_later(seconds_left, wake, False)
+
+        def report() -> None:
+            nonlocal timer
+            self._waits.report()
+            timer = next_timer()
+
+        timer = next_timer()
         self.watchers.append(wake)
         try:
             return await changed

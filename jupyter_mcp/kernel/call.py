@@ -38,6 +38,7 @@ from jupyter_mcp.kernel.call_log import CallLog, result_text
 from jupyter_mcp.protocol import reentry
 from jupyter_mcp.protocol.jsonrpc import INTERNAL_ERROR, INVALID_PARAMS
 from jupyter_mcp.protocol.link.peer import JsonRpcError, LinkClosed, Peer
+from jupyter_mcp.protocol.own_hosts import host_label
 from jupyter_mcp.protocol.values.encoding import jsonable
 
 if TYPE_CHECKING:
@@ -123,7 +124,7 @@ class Call:
         self.headers = self.params.get("headers") or {}
         self.client_capabilities = self.params.get("abilities") or []
         caller_name = caller.name or self.address or "anonymous"
-        host = self.params.get("host")
+        host = host_label(self.params.get("host"), self.params.get("waiter"))
         self.record = call_log.open(offer.entry.name, caller_name, host, arguments, redactor)
         self._scheduler = scheduler
         self._call_log = call_log

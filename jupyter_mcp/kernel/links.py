@@ -6,7 +6,8 @@ import inspect
 from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.errors import ToolError
-from jupyter_mcp.kernel.call import COMPLETE, TOO_LATE
+from jupyter_mcp.kernel.call import COMPLETE
+from jupyter_mcp.kernel.obstacles import Obstacles
 from jupyter_mcp.kernel.staleness import ChangeWatch
 from jupyter_mcp.protocol.auth.caller import Caller
 from jupyter_mcp.protocol.jsonrpc import METHOD_NOT_FOUND
@@ -78,11 +79,14 @@ class GatewayLinks:
         self._pulse = pulse
         self._admission = admission
         self._answers = answers
+        self._obstacles = Obstacles(served, threads, pending)
         self._unloaded_groups = dict(method_groups)
         self._methods: dict[str, LinkMethod] = {
             "hello": self._hello,
             "notifications/cancelled": self._cancel,
             "calls/withdraw": self._withdraw,
+            "calls/obstacle": self._obstacle,
+            "panel/sending": self._tab_is_sending,
             "notebook/moved": self._moved,
             "results/page": self._page,
         }
@@ -158,7 +162,20 @@ class GatewayLinks:
 
     def _withdraw(self, link: GatewayLink, params: Message) -> bool:
         call = self._pending.find(link.peer, params["requestId"])
-        return call is not None and call.withdraw(TOO_LATE)
+        if call is None or call.record.started:
+            return False
+        message = (
+            f"At the deadline, the call was still waiting for {self._obstacles.describe(call)}. "
+            "The call did not run and never will. Try again later."
+        )
+        return call.withdraw(ToolError(message, "BUSY"))
+
+    def _obstacle(self, link: GatewayLink, params: Message) -> str | None:
+        call = self._pending.find(link.peer, params["requestId"])
+        return self._obstacles.describe(call) if call and not call.record.started else None
+
+    def _tab_is_sending(self, link: GatewayLink, params: Message) -> None:
+        self._threads.scheduler.tab_is_sending(params["session"], params["last"])
 
     def _moved(self, link: GatewayLink, params: Message) -> None:
         self._served.move(params["path"])

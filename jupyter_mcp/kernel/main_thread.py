@@ -58,6 +58,10 @@ class MainThread:
     def nudge(self, callback: Callable[[], None]) -> None:
         """Repeat a `wake` while calls are pending, if this kind of event loop can miss one."""
 
+    def request(self) -> tuple[str, str]:
+        """Return the session id and the message id of the request for the present cell, if any."""
+        return "", ""
+
     def keep_alive(self) -> None:
         """Show that the process is in use. The I/O thread calls this while there are calls."""
 
@@ -131,6 +135,10 @@ class _Kernel(MainThread):
     def nudge(self, callback: Callable[[], None]) -> None:
         if (toolkit := self._toolkit) and self._kernel.eventloop:
             toolkit.recall()
+
+    def request(self) -> tuple[str, str]:
+        header = self._kernel.get_parent().get("header", {})
+        return header.get("session", ""), header.get("msg_id", "")
 
     def keep_alive(self) -> None:
         # Jupyter culls a kernel that publishes nothing. Frontends ignore a type that they do not

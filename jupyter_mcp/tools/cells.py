@@ -188,7 +188,7 @@ class CellTools:
             cell_ids = [self._insert(source, None, "code", ctx)["id"]]
         elif not cell_ids:
             return self._run_all(ctx)
-        ran = self._ask("cells/run", {"ids": cell_ids}, ctx)
+        ran = self._run(cell_ids, ctx)
         not_run = cell_ids[len(ran) :]
         note = (
             f"Cell {ran[-1]['id']} failed, so {', '.join(not_run)} did not run.\n"
@@ -204,12 +204,17 @@ class CellTools:
         self._ask("cells/interrupt", {}, ctx)
         return "Interrupted the running cell."
 
+    def _run(self, ids: list[str], ctx: Context) -> Any:
+        """Run cells, with no other host's call between two of them."""
+        with self._runtime.threads.scheduler.expecting_cells():
+            return self._ask("cells/run", {"ids": ids}, ctx)
+
     def _run_all(self, ctx: Context) -> Any:
         """Run every code cell. Give the verdict and any failure first, since results are paged."""
         cells = self._ask("cells/read", {"ids": None, "outputs": False}, ctx)
         code = (cell for cell in cells if cell["cell_type"] == "code")
         ids = [cell["id"] for cell in code if cell["source"].strip()]
-        ran = self._ask("cells/run", {"ids": ids}, ctx)
+        ran = self._run(ids, ctx)
         if ran and has_failed(ran[-1]):
             note = f"Code cell {len(ran)} of {len(ids)} failed, and none after it ran.\n"
             return in_full(ran[-1:], note, source=False)

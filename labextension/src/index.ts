@@ -8,6 +8,7 @@ import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { IStatusBar } from '@jupyterlab/statusbar';
 import { Signal } from '@lumino/signaling';
 
+import { announceBatches } from './batches';
 import { keepCardsCurrent } from './cards';
 import { callHighlighting } from './highlighting';
 import { startServing } from './kernel';
@@ -71,6 +72,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
       });
       keepMarked(tab);
       keepCardsCurrent(tab);
+      announceBatches(tab);
     };
     notebooks.forEach(attachTab);
     notebooks.widgetAdded.connect((_, notebook) => attachTab(notebook));

@@ -10,6 +10,7 @@ import httpx
 import psutil
 import pytest
 
+from jupyter_mcp.kernel.forms import Form
 from support.docs import examples
 from support.kernels import Kernel
 from support.programs import ROOT
@@ -231,6 +232,15 @@ def test_a_question_is_asked_in_the_cell(kernel, call):
     assert "age is not of type 'integer'" in cell.text
     assert prompts[2]["prompt"] == "tea (y/n; Enter gives True): "
     assert kernel.value("r.data['result']['content']") == {"age": 42, "tea": True}
+
+
+@pytest.mark.parametrize(("typed", "answer"), [("", None), ("y", True), ("n", False)])
+def test_enter_declines_a_confirmation_as_its_prompt_says(kernel, typed, answer):
+    question = {"method": "elicitation/create", "params": Form("Delete it?", bool).params}
+    _, prompts = converse(kernel, f"r = plain.call('request', {question})", typed)
+    assert [each["prompt"] for each in prompts] == ["Your answer (y/n; Enter declines): "]
+    accepted = {"action": "accept", "content": {"value": answer}}
+    assert kernel.value("r.data['result']") == (accepted if typed else {"action": "decline"})
 
 
 def test_a_question_is_declined_by_enter_or_by_a_frontend_that_cannot_ask(kernel):

@@ -171,8 +171,8 @@ def test_cancels_racing_against_cells_never_hit_one(served):
         @tool(timeout=0.002)
         def f(naps: int = 2):
             for _ in range(naps): time.sleep(0.001)
-        from jupyter_mcp.kernel import scheduler
-        scheduler._SETTLE, settle = 0, scheduler._SETTLE
+        from jupyter_mcp.kernel import expected_cells
+        expected_cells._SETTLE, settle = 0, expected_cells._SETTLE
     """)
     over = threading.Event()
 
@@ -190,7 +190,7 @@ def test_cancels_racing_against_cells_never_hit_one(served):
     finally:
         over.set()
         pesterer.join()
-        served.kernel.run("scheduler._SETTLE = settle")
+        served.kernel.run("expected_cells._SETTLE = settle")
     assert "TIMEOUT" in served.kernel.value("[record.outcome for record in serve().log]")
 
 

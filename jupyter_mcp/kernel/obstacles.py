@@ -1,0 +1,71 @@
+"""Tells a caller what its call is waiting for, without revealing more than that caller may see.
+
+    caller                        behind a cell                     behind another call
+    --------------------------    ------------------------------    -------------------
+    a guest                       how long the cell has run         how long it has run
+    the owner                     also its execution count          also the tool's name
+    the owner, if cells can be    also its id and its first line,
+    read with `read_notebook`     redacted
+
+Everything here runs on the I/O thread, and only for calls that have waited.
+"""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING
+
+from jupyter_mcp.kernel.call_log import redacted
+
+if TYPE_CHECKING:
+    from jupyter_mcp.kernel.call import Call
+    from jupyter_mcp.kernel.pending import PendingCalls
+    from jupyter_mcp.kernel.scheduler import RunningCell
+    from jupyter_mcp.kernel.served import Served
+    from jupyter_mcp.kernel.threads import KernelThreads
+
+_READ_NOTEBOOK = ("tools", "read_notebook", True)
+_REDACTED_CHARACTERS = 2000  # far more than is shown, so that the redactor sees whole secrets
+_SHOWN_CHARACTERS = 60
+
+
+class Obstacles:
+    """Describes the cell or call that has the main thread."""
+
+    def __init__(self, served: Served, threads: KernelThreads, pending: PendingCalls) -> None:
+        self._served = served
+        self._threads = threads
+        self._pending = pending
+
+    def describe(self, call: Call) -> str:
+        """Return what `call` waits for, as a phrase such as "cell [7], which has run for 12 s"."""
+        if call.offer.declared.executor:
+            return "a free worker"
+        is_owner = call.caller.owner
+        scheduler = self._threads.scheduler
+        if scheduler.cells:
+            cell = scheduler.cell
+            return _with_duration(self._cell_name(cell) if is_owner else "a cell", cell.started)
+        for other in self._pending.calls:
+            if other.holds_kernel:
+                name = f"a call of {other.record.name}" if is_owner else "another call"
+                return _with_duration(name, other.record.started)
+        return "the cells and calls that came first"
+
+    def _cell_name(self, cell: RunningCell) -> str:
+        name = f"cell [{cell.number}]" if cell.number else "a cell"
+        if _READ_NOTEBOOK not in self._served.offers:
+            return name
+        details = [f"id {cell.id}"] if cell.id else []
+        if line := self._first_line(cell.source):
+            details.append(f"`{line}`")
+        return f"{name} ({', '.join(details)})" if details else name
+
+    def _first_line(self, source: str) -> str:
+        text = str(redacted(self._served.redactor, source.lstrip()[:_REDACTED_CHARACTERS]))
+        line = text.partition("\n")[0].rstrip()
+        return line if len(line) <= _SHOWN_CHARACTERS else line[:_SHOWN_CHARACTERS] + "…"
+
+
+def _with_duration(name: str, started: float | None) -> str:
+    return f"{name}, which has run for {time.time() - started:.0f} s" if started else name
