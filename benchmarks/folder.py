@@ -90,7 +90,7 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
     ):
         ours, theirs = Job(our_server, cells), Job(their_server, cells)
         clocks = ours.clock(_ours), theirs.clock(_theirs)
-        times = in_turns(*clocks, rounds=3)
+        times = in_turns(*clocks, rounds=3 if scale == 1 else 1)  # 100 cells take the peer 25 s
         job = f"create a notebook, add and run {cells} cells, restart, run all"
         yield Row(job, times[0], PEER, times[1], target=0.5)
         yield Row(f"calls for those {cells} cells", ours.calls, PEER, theirs.calls, 1, "calls")
