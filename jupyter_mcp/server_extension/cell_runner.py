@@ -1,6 +1,7 @@
 """Runs cells as a front end would, for a notebook that no tab has open."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -122,9 +123,7 @@ class Runner:
             self._idle_timer.cancel()
         try:
             client = self._client or await self._connect()
-            reply = await client.execute_interactive(
-                source, allow_stdin=False, stop_on_error=False, output_hook=self._on_iopub_message
-            )
+            reply = await self._send_and_follow(client, source)
             for widget in self._nbclient.comm_objects.values():
                 widget.send_outputs(client)
         except BaseException:
@@ -133,6 +132,18 @@ class Runner:
         self._idle_timer = asyncio.get_running_loop().call_later(_REUSE_SECONDS, self._disconnect)
         content: dict[str, Any] = reply["content"]
         return content
+
+    async def _send_and_follow(self, client: AsyncKernelClient, source: str) -> dict[str, Any]:
+        """Run `source`, collect its outputs, and return the kernel's reply.
+
+        In older versions of jupyter-client, `execute_interactive` blocks the server's event loop.
+        """
+        request = client.execute(source, allow_stdin=False, stop_on_error=False)
+        while True:
+            message = await _next_answer(client.get_iopub_msg, request)
+            self._on_iopub_message(message)
+            if message["content"].get("execution_state") == "idle":
+                return await _next_answer(client.get_shell_msg, request)
 
     async def _connect(self) -> AsyncKernelClient:
         # Not `kernel.client()`: that shares the manager's session, by which replies are routed.
@@ -183,6 +194,16 @@ def _merged_streams(outputs: list[dict[str, Any]]) -> list[dict[str, Any]]:
         else:
             merged += map(deepcopy, group)
     return merged
+
+
+async def _next_answer(
+    receive: Callable[[], Awaitable[dict[str, Any]]], request: str
+) -> dict[str, Any]:
+    """Return the next message on a channel that belongs to the request with this id."""
+    while True:
+        message = await receive()
+        if message["parent_header"].get("msg_id") == request:
+            return message
 
 
 async def _wait_for_iopub(client: AsyncKernelClient) -> None:
