@@ -28,6 +28,7 @@ from jupyter_mcp.hosts.files import ConfigFile
 from jupyter_mcp.hosts.known import Scope
 from jupyter_mcp.hosts.obstacles import config_obstacles, entry_obstacles
 from jupyter_mcp.hosts.ours import Target
+from jupyter_mcp.hosts.remotes import OTHER_HOSTS, install_command
 from jupyter_mcp.protocol.auth.caller import OWNER
 from jupyter_mcp.protocol.auth.ports import served_ports
 from jupyter_mcp.redaction import scrub
@@ -203,7 +204,7 @@ def _check_hosts() -> Iterator[_Finding]:
                 has_findings = True
                 yield finding
     if not has_findings:
-        fix = f"Run: jupyter mcp install HOST, for one of {', '.join(HOSTS)}"
+        fix = f"Run ({OTHER_HOSTS}): jupyter mcp install claude-desktop"
         yield _Finding("No host has an entry for your notebooks.", fix)
 
 
@@ -275,7 +276,7 @@ def _check_notebooks() -> Iterator[_Finding]:
     for url, path in headless:
         yield _Finding(
             f"{Path(path).name} is served only at {url}, so a host needs an entry for that URL.",
-            _advise_command("jupyter", "mcp", "install", "HOST", "--url", url),
+            f"Run ({OTHER_HOSTS}): {install_command(url)}",
             ok=True,
         )
     for note in served.get("notes", ()):

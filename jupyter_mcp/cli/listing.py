@@ -3,6 +3,8 @@
 import asyncio
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 from jupyter_mcp.cli.endpoint import add_source_options, open_endpoint
 from jupyter_mcp.gateway.core import Gateway
@@ -36,10 +38,17 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-async def list_served(notebook: str | None = None) -> Message:
-    """Return the result that `list_notebook_tools` would give the owner."""
+@asynccontextmanager
+async def local_gateway() -> AsyncIterator[Gateway]:
+    """Open a gateway that has linked to the notebooks which are serving on this machine."""
     async with Gateway("stdio", AnnouncedKernels(), load_settings()) as gateway:
         await gateway.source.refresh(thorough=False)
+        yield gateway
+
+
+async def list_served(notebook: str | None = None) -> Message:
+    """Return the result that `list_notebook_tools` would give the owner."""
+    async with local_gateway() as gateway:
         return overview(gateway, gateway.view_for(OWNER, notebook))
 
 

@@ -3,6 +3,7 @@
 Only the token is printed to stdout, so that a script can capture it. Advice goes to stderr.
 """
 
+import asyncio
 import os
 import re
 import sys
@@ -13,10 +14,13 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from jupyter_mcp.errors import UsageError
-from jupyter_mcp.hosts.remotes import checked_url, install_command
+from jupyter_mcp.hosts.remotes import OTHER_HOSTS, checked_url, install_command
+from jupyter_mcp.protocol.auth.caller import OWNER
+from jupyter_mcp.protocol.auth.mistakes import find_doubts
 from jupyter_mcp.protocol.auth.ports import served_ports
 from jupyter_mcp.protocol.auth.sign_ins import SignIn, SignIns
 from jupyter_mcp.protocol.auth.tokens import DEFAULT_LIFETIME, Guest, Tokens, owner_token
+from jupyter_mcp.protocol.catalog import Catalog
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
@@ -38,6 +42,9 @@ def configure(parser: ArgumentParser) -> None:
     create.add_argument("--tenant", metavar="T", help="the value of ctx.tenant")
     create.add_argument("--expires", metavar="TIME", help="such as 12h or never (default: 30d)")
     create.add_argument("--url", help="the endpoint's URL to print in the guest's instructions")
+    create.add_argument(
+        "--force", action="store_true", help="accept a tool or scope that looks mistyped"
+    )
 
     actions.add_parser("list", help="list guests and sign-ins").set_defaults(action=_list)
 
@@ -58,6 +65,7 @@ def _show_owner(_: Namespace) -> None:
 def _create(arguments: Namespace) -> None:
     notebooks = arguments.notebook and [_existing_notebook(path) for path in arguments.notebook]
     urls = [checked_url(arguments.url)] if arguments.url else _endpoints(notebooks)
+    warnings = _check_names(arguments, notebooks)
     token = Tokens().create(
         arguments.name,
         notebooks=notebooks,
@@ -74,11 +82,36 @@ def _create(arguments: Namespace) -> None:
         raise
     lines = [f"Give {arguments.name} this token, which cannot be shown again. They run:"]
     lines += [f"    {install_command(url)}" for url in urls or ["URL"]]
+    lines.append(f"({OTHER_HOSTS})")
     if not urls:
-        lines.append("where URL is your Jupyter's address followed by /mcp, or that of --port.")
+        lines.append("URL is your Jupyter's address followed by /mcp, or that of --port.")
     elif not arguments.url:
         lines.append("From another machine, they need the address by which it reaches this one.")
-    print(*lines, sep="\n", file=sys.stderr)
+    print(*lines, *warnings, sep="\n", file=sys.stderr)
+
+
+def _check_names(arguments: Namespace, notebooks: Sequence[Path] | None) -> list[str]:
+    """Refuse a tool or scope that looks mistyped, and return warnings on other unknown ones."""
+    if not (arguments.tool or arguments.scope):
+        return []
+    catalogs = asyncio.run(_live_catalogs(notebooks))
+    doubts = find_doubts(arguments.tool or (), arguments.scope or (), catalogs)
+    if not arguments.force and (typos := [doubt.message for doubt in doubts if doubt.is_typo]):
+        raise UsageError(f"{' '.join(typos)} If you will serve that name later, add --force.")
+    return [f"Warning: {doubt.message}" for doubt in doubts]
+
+
+async def _live_catalogs(notebooks: Sequence[Path] | None) -> list[Catalog]:
+    """Return the catalogs of those of these notebooks that are serving, or of all for None."""
+    # The gateway is slow to import, and most uses of this command do not need it.
+    from jupyter_mcp.cli.listing import local_gateway
+
+    paths = None if notebooks is None else [str(path) for path in notebooks]
+    async with local_gateway() as gateway:
+        return [
+            notebook.catalog
+            for notebook in gateway.view_for(OWNER._replace(notebooks=paths)).labels
+        ]
 
 
 def _existing_notebook(text: str) -> Path:

@@ -17,10 +17,13 @@ from urllib.parse import parse_qs, urlsplit
 from jupyter_core.paths import jupyter_data_dir
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.hosts.known import HOSTS
 from jupyter_mcp.system.files import private_folder, retry_while_locked, write_atomically
 from jupyter_mcp.system.loopback import is_loopback
 
 _VERSION = 1
+_EXAMPLE_HOST, *_OTHER_HOSTS = HOSTS
+OTHER_HOSTS = f"for another host, replace {_EXAMPLE_HOST} with one of {', '.join(_OTHER_HOSTS)}"
 
 
 def checked_url(url: str) -> str:
@@ -40,7 +43,7 @@ def checked_url(url: str) -> str:
     if parts.username or parts.password or "token" in parse_qs(parts.query):
         raise UsageError(
             "Take the token or password out of the URL, where other programs could read it. "
-            "`jupyter mcp install HOST --url URL` asks for the token."
+            "`jupyter mcp install` asks for the token."
         )
     return url
 
@@ -53,9 +56,12 @@ def checked_token(token: str) -> str:
     return token
 
 
-def install_command(url: str) -> str:
-    """Return the command that adds this endpoint to a host on the reader's own machine."""
-    return f"jupyter mcp install HOST --url {shlex.quote(url)}"
+def install_command(url: str, host: str = _EXAMPLE_HOST) -> str:
+    """Return the command that adds this endpoint to a host on the reader's own machine.
+
+    Where the reader's host is not known, show `OTHER_HOSTS` with the command.
+    """
+    return f"jupyter mcp install {host} --url {shlex.quote(url)}"
 
 
 def store_token(url: str, token: str) -> None:
@@ -70,7 +76,9 @@ def stored_token(url: str) -> str | None:
     if not (path := _path(url)).exists():
         return None
     if not (record := _read(path)):
-        raise UsageError(f"{path} cannot be read. Run again: {install_command(url)}")
+        raise UsageError(
+            f"{path} cannot be read. Run again ({OTHER_HOSTS}): {install_command(url)}"
+        )
     return str(record["token"])
 
 

@@ -23,7 +23,10 @@ def test_handing_one_tool_to_a_colleague_goes_as_the_page_says(
     create, install, show, revoke = (shlex.split(line)[3:] for line in lines)
     notebook = start_jupyter().open("sales.ipynb")
     notebook.run(examples("guests.md")[0])
+    mistyped = jupyter_mcp(home, *create[:-1], "payrol", status=1)
+    assert "Did you mean payroll?" in mistyped.stderr
     created = jupyter_mcp(home, *create)
+    assert "Warning" not in created.stderr
     url = shlex.split(re.search("jupyter mcp install .*", created.stderr)[0])[-1]
 
     theirs = tmp_path / "home of Ben"
