@@ -11,6 +11,7 @@ from tornado.httputil import HTTPServerRequest
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.hosts import HOSTS, config_text, install
 from jupyter_mcp.hosts.remotes import install_command
+from jupyter_mcp.protocol.auth.mistakes import find_doubts
 from jupyter_mcp.protocol.auth.tokens import Guest, Tokens
 from jupyter_mcp.protocol.jsonrpc import METHOD_NOT_FOUND, Message
 from jupyter_mcp.protocol.link.peer import JsonRpcError
@@ -30,6 +31,8 @@ class Invitations:
         self._path = real_path(notebooks.serverapp, tab.path)
         self._endpoint_path = notebooks.endpoint()
         self._is_local = _may_be_local(request)
+        link = notebooks.link(tab.kernel_id)
+        self._catalogs = [link.catalog] if link else []
 
     def method(self, name: str) -> Callable[..., Any]:
         """Return the function that handles the JSON-RPC method `name`."""
@@ -37,6 +40,7 @@ class Invitations:
             "hosts/list": self._list_hosts,
             "hosts/install": self._install,
             "guests/list": self._list_guests,
+            "guests/check": self._check_guest,
             "guests/create": self._create_guest,
             "guests/revoke": lambda name: Tokens().revoke(name),
         }
@@ -47,18 +51,16 @@ class Invitations:
         return methods[name]
 
     def _list_hosts(self, origin: str) -> Message:
-        command = install_command(origin + self._endpoint_path)
-
-        def config(host: str) -> str:
+        hosts = []
+        for host in HOSTS.values():
+            # A guest's token picks the notebook. A URL with its name would break at a rename.
+            command = install_command(origin + self._endpoint_path, host.name)
             # A config names a Python interpreter, so it is valid only on this machine.
-            return config_text(host) if self._is_local else command.replace("HOST", host, 1)
-
-        hosts = [
-            {"id": host.name, "title": host.title, "config": config(host.name)}
-            for host in HOSTS.values()
-        ]
-        machine = socket.gethostname() if self._is_local else None
-        return {"hosts": hosts, "machine": machine, "command": command}
+            config = config_text(host.name) if self._is_local else command
+            hosts.append(
+                {"id": host.name, "title": host.title, "config": config, "command": command}
+            )
+        return {"hosts": hosts, "machine": socket.gethostname() if self._is_local else None}
 
     def _install(self, host: str) -> str:
         if not self._is_local:
@@ -73,16 +75,15 @@ class Invitations:
             if guest.caller.may_reach(self._path) and guest.is_shared(self._path)
         ]
 
-    def _create_guest(
-        self, name: str, tools: list[str], scopes: list[str], days: float, origin: str
-    ) -> Message:
+    def _check_guest(self, tools: list[str], scopes: list[str]) -> list[str]:
+        return [doubt.message for doubt in find_doubts(tools, scopes, self._catalogs)]
+
+    def _create_guest(self, name: str, tools: list[str], scopes: list[str], days: float) -> str:
         if not 0 < days <= 36500:
             raise UsageError("A token can last from 1 to 36,500 days.")
-        token = Tokens().create(
+        return Tokens().create(
             name, notebooks=[self._path], tools=tools or None, scopes=scopes, lifetime=days * 86400
         )
-        # The token picks the notebook. A URL with its name would break at a rename.
-        return {"token": token, "command": install_command(origin + self._endpoint_path)}
 
 
 def _may_be_local(request: HTTPServerRequest) -> bool:

@@ -10,9 +10,11 @@ from contextlib import suppress
 from dataclasses import fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from jupyter_mcp.kernel.call_log import CallRecord
 from jupyter_mcp.kernel.links import GatewayLink
+from jupyter_mcp.kernel.offers import Offer
 from jupyter_mcp.kernel.runtime import Runtime
 from jupyter_mcp.protocol.jsonrpc import INVALID_PARAMS, Message
 from jupyter_mcp.protocol.link.peer import JsonRpcError
@@ -39,6 +41,7 @@ class Panel:
         self._changed = asyncio.Event()
         self._offers: object = None
         self._offers_version = 0
+        self._first_listed: WeakKeyDictionary[Offer, int] = WeakKeyDictionary()
 
     def link_methods(self) -> "dict[str, LinkMethod]":
         runtime = self._runtime
@@ -106,9 +109,16 @@ class Panel:
                 "builtin": offer.declared.builtin,
                 "variable": variables.get(offer),
                 "schema": offer.entry.definition.get("inputSchema"),
+                "version": self._version_of(offer),
             }
             for offer in runtime.served.every_offer()
         ]
+
+    def _version_of(self, offer: Offer) -> int:
+        """Return a number that changes when the offer's function is redefined."""
+        if offer.declared.builtin:  # its offer is also replaced when only the shared data changes
+            return 0
+        return self._first_listed.setdefault(offer, self._offers_version)
 
 
 def activity(runtime: Runtime, most_calls: int) -> Message:

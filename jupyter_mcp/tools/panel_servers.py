@@ -3,6 +3,7 @@
 The panel evaluates `list_servers` and `list_tools` in the kernel as user expressions.
 """
 
+import json
 import re
 
 from IPython.display import JSON
@@ -21,18 +22,33 @@ def list_servers() -> JSON:
 
 
 def list_tools(server: str) -> JSON:
-    """List a server's tools, each with the source of a cell that calls it."""
+    """List a server's tools, each with its parameters and the source of a cell that calls it."""
     definitions = [tool.definition for tool in registry.find(server).tools]
     return JSON(
         [
             {
                 "name": tool.name,
                 "description": tool.description or "",
+                "parameters": _parameters(Schema.of(tool.input_schema)),
                 "cell": call_cell(server, tool.name, tool.input_schema),
             }
             for tool in definitions
         ]
     )
+
+
+def _parameters(schema: Schema) -> list[dict[str, str]]:
+    parameters = []
+    for name, member in schema.properties.items():
+        if name in schema.required:
+            need = "required"
+        elif member.defaults not in ([], [None]):
+            need = f"default {json.dumps(member.defaults[0], ensure_ascii=False)}"
+        else:
+            need = "optional"
+        summary = f"{member.annotation}, {need}"
+        parameters.append({"name": name, "summary": summary, "description": member.description})
+    return parameters
 
 
 def call_cell(server: str, tool: str, input_schema: object) -> str:

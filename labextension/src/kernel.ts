@@ -11,10 +11,15 @@ export interface Server {
 }
 
 export interface ServerTool extends Server {
+  parameters: { name: string; summary: string; description: string }[];
   cell: string;
 }
 
 type Evaluated = KernelMessage.IReplyErrorContent | { status: 'ok'; data: Record<string, unknown> };
+
+const NOT_INSTALLED =
+  "jupyter_mcp is not installed in this kernel's environment. " +
+  'To get the command that installs it, run this in a terminal: jupyter mcp doctor';
 
 /** Run code without touching the history, the execution count or the cells that are queued. */
 async function execute(panel: NotebookPanel, code: string, expression = 'None'): Promise<unknown> {
@@ -34,7 +39,9 @@ async function execute(panel: NotebookPanel, code: string, expression = 'None'):
   }
   const value = content.status === 'ok' ? (content.user_expressions.value as Evaluated) : content;
   if (value.status === 'error') {
-    throw new Error(value.evalue);
+    throw new Error(
+      value.evalue === "No module named 'jupyter_mcp'" ? NOT_INSTALLED : value.evalue,
+    );
   }
   return value.data['application/json'];
 }
@@ -61,6 +68,12 @@ export async function checkChanges(panel: NotebookPanel): Promise<void> {
 /** Serve under the options that the kernel last had. A cell's text may never have run. */
 export async function startServing(panel: NotebookPanel): Promise<void> {
   await execute(panel, `${ours('api.serving')}.resume()`);
+}
+
+/** Serve one more function. `hasMagics` is false if a cell needs `%load_ext` before `%mcp`. */
+export async function serveInKernel(panel: NotebookPanel, name: string) {
+  const expression = `${ours('api.panel')}.serve_function(${JSON.stringify(name)})`;
+  return (await execute(panel, '', expression)) as { hasMagics: boolean };
 }
 
 /** Evaluate `expression` if the kernel has loaded `module`, so that looking imports nothing. */

@@ -1,6 +1,6 @@
 import { ServerConnection } from '@jupyterlab/services';
 import { ReactWidget, SidePanel } from '@jupyterlab/ui-components';
-import { AccordionPanel, Widget } from '@lumino/widgets';
+import { AccordionPanel } from '@lumino/widgets';
 import React, { ComponentType } from 'react';
 
 import { ignoreRepeats } from './guard';
@@ -15,14 +15,15 @@ import { Servers } from './views/servers';
 
 import '../style/panel.css';
 
-type View = ComponentType<{ tab: Tab }>;
+type View = ComponentType<{ tab: Tab; showHosts: () => void }>;
 
-const SECTIONS: [title: string, view: View, open: boolean][] = [
-  ['Served', Served, true],
-  ['Calls', Calls, true],
-  ['Changes', Changes, false],
-  ['Hosts', Hosts, false],
-  ['Connected servers', Servers, false],
+/** The open sections share the panel's height in proportion to their weights. */
+const SECTIONS: [title: string, view: View, open: boolean, weight: number][] = [
+  ['Served', Served, true, 5],
+  ['Calls', Calls, true, 2],
+  ['Changes', Changes, false, 2],
+  ['Hosts', Hosts, false, 6],
+  ['Connected servers', Servers, false, 5],
 ];
 
 /**
@@ -35,10 +36,12 @@ class Section extends ReactWidget {
     private readonly view: View,
     private readonly current: () => Tab | undefined,
     private readonly server: ServerConnection.ISettings,
+    private readonly showHosts: () => void,
   ) {
     super();
     this.title.label = title;
     this.addClass('jp-mcp-section');
+    this.node.tabIndex = -1;
   }
 
   protected render() {
@@ -50,7 +53,7 @@ class Section extends ReactWidget {
       return this.view === Served ? <Disconnected tab={tab} server={this.server} /> : <></>;
     }
     void tab.refreshStopped();
-    return <this.view key={tab.panel.id} tab={tab} />;
+    return <this.view key={tab.panel.id} tab={tab} showHosts={this.showHosts} />;
   }
 
   protected onAfterShow(): void {
@@ -64,6 +67,8 @@ class Section extends ReactWidget {
 
 /** The side panel, which shows the current notebook's MCP state. */
 export class McpPanel extends SidePanel {
+  private height = 0;
+
   constructor(current: () => Tab | undefined, server: ServerConnection.ISettings) {
     super();
     this.id = 'jupyter-mcp-panel';
@@ -71,21 +76,37 @@ export class McpPanel extends SidePanel {
     this.title.caption = 'MCP';
     this.addClass('jp-mcp-panel');
     ignoreRepeats(this.node);
-    SECTIONS.forEach(([title, view]) => this.addWidget(new Section(title, view, current, server)));
     const accordion = this.content as AccordionPanel;
-    // Without explicit sizes, a section that started collapsed would expand to zero height.
-    const height = (section: Widget, index: number) => {
-      if (section.isHidden) {
-        return 0;
-      }
-      return index === 0 ? 3 : 2;
+    const showHosts = () => {
+      const index = SECTIONS.findIndex(([, view]) => view === Hosts);
+      accordion.expand(index);
+      this.widgets[index]!.node.focus();
     };
-    accordion.expansionToggled.connect(() => accordion.setRelativeSizes(this.widgets.map(height)));
+    for (const [title, view] of SECTIONS) {
+      this.addWidget(new Section(title, view, current, server, showHosts));
+    }
+    accordion.expansionToggled.connect(() => this.shareHeight());
     SECTIONS.forEach(([, , open], index) => {
       if (!open) {
         accordion.collapse(index);
       }
     });
+  }
+
+  /** Lumino would leave a section that started collapsed with no height when it expands. */
+  private shareHeight(): void {
+    const sizes = SECTIONS.map(([, , , weight], index) =>
+      this.widgets[index]!.isHidden ? 0 : weight,
+    );
+    (this.content as AccordionPanel).setRelativeSizes(sizes);
+  }
+
+  /** JupyterLab restores the sections' sizes before the panel has a height, which loses them. */
+  protected onResize(): void {
+    if (this.isVisible && this.height !== this.node.offsetHeight) {
+      this.height = this.node.offsetHeight;
+      requestAnimationFrame(() => this.shareHeight()); // after Lumino's pending layout
+    }
   }
 
   protected onUpdateRequest(): void {

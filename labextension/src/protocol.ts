@@ -5,10 +5,12 @@
 
 export interface Schema {
   type?: string | string[];
+  format?: string;
   description?: string;
   default?: unknown;
   enum?: unknown[];
   anyOf?: Schema[];
+  items?: Schema;
   properties?: Record<string, Schema>;
   required?: string[];
 }
@@ -24,6 +26,8 @@ export interface Offer {
   /** The Python variable that the item is bound to. */
   variable?: string | null;
   schema?: Schema | null;
+  /** Changes when the item's function is redefined. */
+  version?: number;
 }
 
 export interface Call {
@@ -71,14 +75,14 @@ export interface Host {
   id: string;
   title: string;
   config: string;
+  /** The shell command that connects this host on another machine. */
+  command: string;
 }
 
 export interface HostList {
   hosts: Host[];
   /** The name of Jupyter's machine, or null if that is known not to be the user's machine. */
   machine: string | null;
-  /** The shell command that connects a host on another machine. */
-  command: string;
 }
 
 export interface Guest {
@@ -114,9 +118,7 @@ export interface Requests {
   'hosts/list': [{ origin: string }, HostList];
   'hosts/install': [{ host: string }, string];
   'guests/list': [object, Guest[]];
-  'guests/create': [
-    { name: string; tools: string[]; scopes: string[]; days: number; origin: string },
-    { token: string; command: string },
-  ];
+  'guests/check': [{ tools: string[]; scopes: string[] }, string[]];
+  'guests/create': [{ name: string; tools: string[]; scopes: string[]; days: number }, string];
   'guests/revoke': [{ name: string }, null];
 }

@@ -6,8 +6,8 @@ import { Signal } from '@lumino/signaling';
 
 import { approve } from './approval';
 import { editCell, readCells, runCells } from './cells';
-import { ToolResult } from './app/result';
 import { Channel, Handlers } from './channel';
+import { Endpoint } from './endpoint';
 import { readStopped } from './kernel';
 import { Activity, Requests, State } from './protocol';
 
@@ -18,14 +18,6 @@ interface Preferences {
 
 /** With more new calls than this in one update, pause drawing to leave the CPU to the calls. */
 const FLOOD = 20;
-const PROTOCOL_VERSION = '2026-07-28';
-const ENVELOPE = {
-  'io.modelcontextprotocol/protocolVersion': PROTOCOL_VERSION,
-  'io.modelcontextprotocol/clientInfo': { name: 'MCP panel', version: '1' },
-  'io.modelcontextprotocol/clientCapabilities': {
-    extensions: { 'io.modelcontextprotocol/ui': { mimeTypes: ['text/html;profile=mcp-app'] } },
-  },
-};
 
 /** One open notebook: its socket to Jupyter Server, and what its kernel serves. */
 export class Tab {
@@ -105,41 +97,9 @@ export class Tab {
     return this.channel?.request(method, params) ?? Promise.reject(new Error('No kernel.'));
   }
 
-  /** Call a tool at the endpoint that hosts use, so that the result is exactly a host's result. */
-  call(name: string, args: Record<string, unknown>): Promise<ToolResult> {
-    return this.askEndpoint('tools/call', name, { name, arguments: args });
-  }
-
-  /** Return the HTML of the view in which hosts show results. */
-  async readView(): Promise<string> {
-    const uri = 'ui://jupyter-mcp/view.html';
-    const read = this.askEndpoint<{ contents: [{ text: string }] }>('resources/read', uri, { uri });
-    return (await read).contents[0].text;
-  }
-
-  private async askEndpoint<Result>(method: string, name: string, params: object): Promise<Result> {
-    const request = { method, params: { ...params, _meta: ENVELOPE } };
-    const headers = {
-      Accept: 'application/json',
-      'Content-Type': 'application/json',
-      'MCP-Protocol-Version': PROTOCOL_VERSION,
-      'Mcp-Method': request.method,
-      'Mcp-Name': name,
-    };
-    const response = await ServerConnection.makeRequest(
-      new URL(this.endpoint ?? '', this.server.baseUrl).href,
-      {
-        method: 'POST',
-        headers,
-        body: JSON.stringify({ jsonrpc: '2.0', id: 1, ...request }),
-      },
-      this.server,
-    );
-    const { result, error } = (await response.json()) as { result?: Result; error?: Error };
-    if (!result) {
-      throw new Error(error?.message ?? response.statusText);
-    }
-    return result;
+  /** Return a client of the endpoint that hosts use, whose results are exactly a host's results. */
+  asHost(): Endpoint {
+    return new Endpoint(this.endpoint ?? '', this.server);
   }
 
   private forgetKernel(): void {

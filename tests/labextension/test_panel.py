@@ -45,6 +45,11 @@ def notes():
     return ""
 """
 SERVE = "%mcp serve describe fail forever --allow-writes"
+# 1 by 250 pixels.
+TALL_PNG = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAD6AQAAAABIOxD+AAAADklEQVR42mNg"
+    "GAUjDQAAAfQAAd8P/usAAAAASUVORK5CYII="
+)
 # As the Settings Editor saves them.
 CHOOSE = """async text => {
     const plugins = jupyterapp.pluginRegistry;
@@ -121,6 +126,36 @@ def test_a_kernel_that_never_used_us_imports_nothing_of_ours_for_the_panel(opene
     opened.section("Connected servers", opened=False)
 
 
+def test_a_function_is_served_and_tried_from_the_panel_and_again_after_run_all(jupyter, opened):
+    tab = opened
+    cells = {"one": "def double(n: int): return 2 * n", "two": "def half(n): pass", "end": "1"}
+    tab.fill(**cells)
+    tab.section("Served")
+    tab.press("Serve double")
+    expect(tab.page.locator(".jp-Dialog")).to_contain_text("Run the cell that defines it first")
+    tab.page.keyboard.press("Enter")
+    assert dict(tab.sources) == cells
+
+    tab.command("notebook:run-all-cells")
+    tab.press("Serve double")
+    expect(tab.row("Tools", "double").get_by_label("n *")).to_be_focused()
+    expect(tab.cell(2).locator(".jp-mcp-card")).to_contain_text("double(n)")
+    tab.page.keyboard.type("21\n")
+    expect(tab.panel.get_by_role("status").locator("pre").first).to_have_text("42")
+    tab.press("Serve half")
+    expect(tab.editor(2)).to_have_text("%mcp serve double half")
+    tab.press("Connect a host")
+    expect(tab.panel.get_by_role("button", name="Install in Claude Desktop")).to_be_in_viewport()
+    tab.section("Hosts", opened=False)
+
+    tab.page.evaluate("notebook.sessionContext.restartKernel()")
+    expect(tab.panel).to_contain_text("Not serving")
+    tab.command("notebook:run-all-cells")
+    expect(tab.page.locator(".jp-mcp-status")).to_have_text("MCP: 2 tools")
+    tab.kernel = jupyter.attach(tab.kernel_id)
+    tab.kernel.run("%mcp remove double half")
+
+
 def test_the_shortcut_opens_the_panel(tab):
     tab.command("application:toggle-right-area")
     expect(tab.panel).to_be_hidden()
@@ -169,11 +204,85 @@ def test_trying_a_tool_shows_exactly_what_a_host_gets(tab, host):
     )
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["DEF\n%mcp serve --allow-exec  # a"], ["DEF\n%mcp serve pick --allow-exec  # a"]),
+        (["DEF", "%mcp add fail, forever"], ["DEF", "%mcp add fail, forever pick"]),
+        (["%mcp serve\nDEF", "1"], ["%mcp serve\nDEF", "%mcp add pick", "1"]),
+        (["DEF", "if 0:\n  %mcp serve"], ["DEF", "%mcp add pick", "if 0:\n  %mcp serve"]),
+        (["DEF", "%mcp serve", "%mcp add pick"], ["DEF", "%mcp serve", "%mcp add pick"]),
+    ],
+)
+def test_serve_names_a_function_below_its_definition_and_changes_no_option(tab, cells, expected):
+    definition = "def pick(): pass"
+    tab.kernel.run(definition)
+    tab.fill(**{f"c{i}": cell.replace("DEF", definition) for i, cell in enumerate(cells)})
+    tab.press("Serve pick")
+    expect(tab.row("Tools", "pick")).to_be_visible()
+    wait_for(lambda: [cell.replace(definition, "DEF") for _, cell in tab.sources] == expected)
+    expect(tab.panel.locator(".jp-mcp-flags code")).to_have_text(["--allow-writes"])
+    tab.page.evaluate("notebook.sessionContext.session.kernel.requestExecute({code: ''}).done")
+    tab.kernel.run("del pick")
+    expect(tab.row("Tools", "pick")).to_have_count(0)
+
+
+def test_serve_loads_the_extension_in_a_kernel_that_lacks_the_magics(tab):
+    tab.kernel.run("del get_ipython().magics_manager.lazy_magics['mcp']")
+    tab.run(definition="def pick(): pass")
+    tab.press("Serve pick")
+    expect(tab.cell(1).locator(".jp-mcp-card")).to_contain_text("pick()")
+    assert tab.sources[1][1] == "%load_ext jupyter_mcp\n%mcp add pick"
+    tab.kernel.run("del pick\nget_ipython().magics_manager.register_lazy('mcp', 'jupyter_mcp')")
+    tab.run(tools=TOOLS, serve=SERVE)
+
+
+def test_the_form_explains_its_fields_rounds_no_number_and_drops_an_outdated_result(tab):
+    echo = "def echo(value, days: list[datetime.date] = [], day: datetime.date | None = None):"
+    tab.kernel.run(f"import datetime\n{echo} return repr(value)\n%mcp add echo")
+    row = tab.unfold("Tools", "echo")
+    for name, hint in {"days": 'JSON list, such as ["2024-01-31"]', "day": "ISO date"}.items():
+        field = row.get_by_label(name, exact=True)
+        expect(field).to_have_accessible_description(re.compile(re.escape(hint)))
+    for text in ("0.30000000000000004", "[9007199254740993, 1.0]"):
+        row.get_by_label("value").fill(text)
+        row.get_by_role("button", name="Call", exact=True).click()
+        expect(row.get_by_role("status").locator("pre")).to_have_text(text)
+    tab.kernel.run(f"{echo} return 0")
+    expect(row).to_contain_text("echo has been redefined")
+    expect(row.get_by_role("status")).to_have_count(0)
+    tab.kernel.run("del echo")
+
+
+def test_the_form_shows_progress_outwaits_still_running_and_scrolls_to_a_picture(jupyter, tab):
+    tab.kernel.run(
+        """
+        from jupyter_mcp import Context
+        def draw(ctx: Context):
+            import IPython.display, base64
+            ctx.progress(1, 4, "drawing")
+            while not pathlib.Path("drawn").exists(): time.sleep(0.01)
+            return IPython.display.Image(base64.b64decode(TALL_PNG))
+        %mcp serve draw --allow-writes --wait 1
+    """.replace("TALL_PNG", repr(TALL_PNG))
+    )
+    row = tab.unfold("Tools", "draw")
+    with tab.page.expect_request(lambda sent: "get_notebook_result" in (sent.post_data or "")):
+        row.get_by_role("button", name="Call", exact=True).click()
+        expect(row).to_contain_text("25% drawing")
+    (jupyter.home / "drawn").touch()
+    picture = row.get_by_role("img")
+    expect(picture).to_have_js_property("naturalHeight", 250)
+    expect(picture).to_be_in_viewport(ratio=0.99)
+    tab.kernel.run(f"del draw\n{SERVE}")
+    expect(row).to_have_count(0)
+
+
 def test_markup_in_a_name_a_description_or_a_result_stays_text(tab):
     expect(tab.row("Prompts", MARKUP)).to_have_text(MARKUP * 2)
     row = tab.unfold("Tools", "describe")
     row.get_by_label("code").fill(MARKUP)
-    tab.press("Call")
+    row.get_by_role("button", name="Call", exact=True).click()
     expect(row.get_by_role("status")).to_contain_text(MARKUP)
     expect(logged(tab)).to_have_count(calls_made(tab))
     expect(tab.unfold("Calls", "describe")).to_contain_text(MARKUP)
@@ -260,6 +369,7 @@ def test_one_click_installs_a_host_and_says_on_which_machine(jupyter, tab):
     for text in (f"Installed in Cursor on {machine}", "Start Cursor again."):
         expect(tab.page.locator(".jp-Dialog")).to_contain_text(text)
     tab.page.keyboard.press("Enter")
+    expect(tab.panel.get_by_role("button", name=f"Install in Cursor on {machine}")).to_be_focused()
     assert json.loads((jupyter.home / ".cursor" / "mcp.json").read_text()) == shown
 
 
@@ -267,15 +377,36 @@ def test_a_guests_token_works_until_it_is_revoked(tab):
     tab.section("Hosts")
     form = tab.unfold("Guests of this notebook", "New guest")
     form.get_by_label(re.compile("^Name")).fill("ana")
-    form.get_by_label(re.compile("^Tools")).fill("desc*")
+    form.get_by_label("Tools").fill("descibe")
     tab.press("Create token")
+    expect(tab.page.locator(".jp-Dialog")).to_contain_text("Did you mean describe?")
+    tab.press("Go back")
+    form.get_by_label("Tools").fill("desc*")
+    tab.press("Create token")
+    expect(form.locator("pre").first).to_be_in_viewport(ratio=0.99)
+    tab.press("Copy the token")
+    expect(form).to_contain_text("Copied")
+    form.get_by_label("Their host").select_option("Cursor")
     token, command = (form.locator("pre").nth(index).inner_text() for index in (0, 1))
+    assert command.startswith("jupyter mcp install cursor --url ")
     with HttpHost(command.split()[-1], token) as guest:
         assert guest.tools().keys() & {"describe", "fail"} == {"describe"}
         tab.press("Revoke ana")
         expect(form.get_by_role("status")).to_have_count(0)
         with pytest.raises(httpx.HTTPStatusError, match="401"):
             guest.tools()
+
+
+def test_an_open_section_keeps_its_height_after_a_reload(jupyter, tab):
+    def is_saved():
+        layout = jupyter.api.get("lab/api/workspaces/default").json()["data"]
+        states = layout["layout-restorer:data"]["right"]["widgetStates"]
+        return states["jupyter-mcp-panel"]["expansionStates"][3]
+
+    tab.section("Hosts")
+    wait_for(is_saved)
+    tab.reload()
+    expect(tab.panel.get_by_role("button", name="Install in Codex")).to_be_in_viewport()
 
 
 def test_a_double_click_revokes_one_guest_and_a_shells_revocation_shows(jupyter, tab):
@@ -370,10 +501,10 @@ def test_a_connected_servers_tool_becomes_a_highlighted_cell_that_runs(tab):
     python = tab.kernel.value("__import__('sys').executable")
     tab.run(connect=f"%mcp connect search -- '{python}' '{ROOT}/notebooks/search_server.py'")
     tab.unfold("Connected servers", "search")
+    expect(tab.unfold("Tools of search", "query")).to_contain_text("limit int, default 3")
     tab.press("Insert a call to query")
     expect(tab.editor(1)).to_contain_text("%%mcp_call search query")
-    tab.editor(1).click()
-    tab.page.keyboard.press("ControlOrMeta+End")
+    expect(tab.editor(1)).to_be_focused()
     tab.page.keyboard.type("penguins for all")
     # As Python, `for` would be a token of its own.
     expect(tab.editor(1).locator("span", has_text="for")).to_have_text("penguins for all")

@@ -1,15 +1,28 @@
 import React from 'react';
 
+import { PANEL_HOST } from '../endpoint';
 import { readStoppedCall } from '../kernel';
 import { Call } from '../protocol';
 import { Tab } from '../tab';
 import { Action, formatTime, Note, Row, Text, useAnswer } from './controls';
 
+/** The host names of calls that the user makes from inside Jupyter. */
+const OWN_HOSTS = [PANEL_HOST, 'this notebook'];
+
 /** The section that lists the latest calls. */
-export function Calls({ tab }: { tab: Tab }) {
+export function Calls({ tab, showHosts }: { tab: Tab; showHosts: () => void }) {
   const { calls = [], total = 0 } = tab.activity ?? {};
+  const needsHost = tab.state?.hosts.every(({ name }) =>
+    OWN_HOSTS.some(own => name.startsWith(own)),
+  );
   return (
     <>
+      {needsHost && (
+        <div className="jp-mcp-next">
+          <Note>No AI app has called yet.</Note>
+          <Action label="Connect a host" run={showHosts} />
+        </div>
+      )}
       <ul aria-label="Calls">
         {calls.map(call => (
           <Row
@@ -25,7 +38,7 @@ export function Calls({ tab }: { tab: Tab }) {
       <Note>
         {total > calls.length
           ? `The latest ${calls.length} of ${total.toLocaleString()} calls.`
-          : !total && 'No calls yet.'}
+          : !total && !needsHost && 'No calls yet.'}
       </Note>
     </>
   );

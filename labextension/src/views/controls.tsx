@@ -5,11 +5,22 @@
 
 import { Clipboard, showErrorMessage } from '@jupyterlab/apputils';
 import { Button } from '@jupyterlab/ui-components';
-import React, { DependencyList, ReactNode, useEffect, useRef, useState } from 'react';
+import { UUID } from '@lumino/coreutils';
+import React, {
+  cloneElement,
+  DependencyList,
+  ReactElement,
+  ReactNode,
+  useEffect,
+  useLayoutEffect,
+  useRef,
+  useState,
+} from 'react';
 
 import { SETTLING_MS } from '../guard';
 
 const POLLING_MS = 2000;
+const COPIED_MS = 2000;
 
 /** Run an action that the user asked for, and show an error dialog if it fails. */
 export async function attempt(title: string, work: () => unknown): Promise<void> {
@@ -67,26 +78,54 @@ function useSingleAttempt(title: string) {
   return { busy, run };
 }
 
-export function Action(props: { label: string; subject?: string; run: () => unknown }) {
-  const name = [props.label, props.subject].join(' ').trim();
+interface ActionProps {
+  label: string;
+  subject?: string;
+  run: () => unknown;
+}
+
+/** A button. While busy it is only `aria-disabled`, because `disabled` would drop the focus. */
+export function Action({ label, subject, run: work }: ActionProps) {
+  const name = [label, subject].join(' ').trim();
   const { busy, run } = useSingleAttempt(`${name} failed`);
+  const pressed = useRef<Element>();
+  // Many actions remove their own button. The section then takes the focus.
+  useLayoutEffect(
+    () => () => {
+      if (pressed.current === document.activeElement) {
+        pressed.current.closest<HTMLElement>('.jp-mcp-section')?.focus({ preventScroll: true });
+      }
+    },
+    [],
+  );
   return (
     <Button
       small
       className="jp-mcp-action"
       aria-label={name}
       title={name}
-      disabled={busy}
-      onClick={() => void run(props.run)}
+      aria-disabled={busy}
+      onClick={event => {
+        pressed.current = event.currentTarget;
+        void run(work);
+      }}
     >
-      {props.label}
+      {label}
     </Button>
   );
 }
 
-export function Copy(props: { subject: string; text: string }) {
+export function Copy({ subject, text }: { subject: string; text: string }) {
+  const [copied, setCopied] = useState(false);
+  const copy = () => {
+    Clipboard.copyToSystem(text);
+    setCopied(true);
+    window.setTimeout(() => setCopied(false), COPIED_MS);
+  };
   return (
-    <Action label="Copy" subject={props.subject} run={() => Clipboard.copyToSystem(props.text)} />
+    <span className="jp-mcp-copy" aria-live="polite">
+      <Action label={copied ? 'Copied' : 'Copy'} subject={subject} run={copy} />
+    </span>
   );
 }
 
@@ -102,12 +141,21 @@ interface RowProps {
   name: string;
   detail?: string;
   end?: ReactNode;
+  /** Whether the row starts expanded, and takes the focus unless the user has moved it. */
+  isNew?: boolean;
   /** The row's details, which are mounted only while the row is expanded. */
   children?: ReactNode;
 }
 
-export function Row({ name, detail, end, children }: RowProps) {
-  const [open, setOpen] = useState(false);
+export function Row({ name, detail, end, isNew = false, children }: RowProps) {
+  const [open, setOpen] = useState(isNew);
+  const row = useRef<HTMLLIElement>(null);
+  useEffect(() => {
+    if (isNew && document.activeElement?.matches('.jp-mcp-section')) {
+      row.current!.scrollIntoView({ block: 'nearest' });
+      row.current!.querySelector<HTMLElement>('form :is(input, select, textarea, button)')?.focus();
+    }
+  }, []);
   const label = (
     <>
       <span className="jp-mcp-name">{name}</span>
@@ -117,7 +165,7 @@ export function Row({ name, detail, end, children }: RowProps) {
     </>
   );
   return (
-    <li className="jp-mcp-row">
+    <li className="jp-mcp-row" ref={row}>
       <div className="jp-mcp-line">
         {children ? (
           <button className="jp-mcp-label" aria-expanded={open} onClick={() => setOpen(!open)}>
@@ -133,22 +181,31 @@ export function Row({ name, detail, end, children }: RowProps) {
   );
 }
 
-export function Group(props: { title: string; children: ReactNode[] }) {
+export function Group(props: { title: string; note?: string; children: ReactNode[] }) {
   return props.children.length ? (
     <>
       <h4 className="jp-mcp-heading">{props.title}</h4>
+      <Note>{props.note}</Note>
       <ul aria-label={props.title}>{props.children}</ul>
     </>
   ) : null;
 }
 
-export function Field(props: { label: string; hint?: string; children: ReactNode }) {
+/** A labelled input, with a hint below it. */
+export function Field(props: { label: string; hint?: string; children: ReactElement }) {
+  const [id] = useState(UUID.uuid4); // React's own ids repeat from one section to the next
   return (
-    <label className="jp-mcp-field">
-      <span className="jp-mcp-name">{props.label}</span>
-      {props.children}
-      {props.hint && <span className="jp-mcp-hint">{props.hint}</span>}
-    </label>
+    <div className="jp-mcp-field">
+      <label className="jp-mcp-name" htmlFor={id}>
+        {props.label}
+      </label>
+      {cloneElement(props.children, { id, 'aria-describedby': props.hint && `${id}hint` })}
+      {props.hint && (
+        <span className="jp-mcp-hint" id={`${id}hint`}>
+          {props.hint}
+        </span>
+      )}
+    </div>
   );
 }
 
@@ -172,7 +229,7 @@ export function Form(props: {
       }}
     >
       {props.children}
-      <Button small type="submit" className="jp-mcp-action jp-mod-accept" disabled={busy}>
+      <Button small type="submit" className="jp-mcp-action jp-mod-accept" aria-disabled={busy}>
         {props.label}
       </Button>
     </form>

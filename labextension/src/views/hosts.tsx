@@ -1,21 +1,11 @@
 import { Dialog, showDialog } from '@jupyterlab/apputils';
-import React, { useState } from 'react';
+import React from 'react';
 
 import { Host, HostList } from '../protocol';
 import { Tab } from '../tab';
-import {
-  Action,
-  formatTime,
-  Copy,
-  Field,
-  Form,
-  Group,
-  Note,
-  Row,
-  Text,
-  useAnswer,
-  usePolling,
-} from './controls';
+import { Action, Copy, formatTime, Group, Note, Row, Text, useAnswer } from './controls';
+import { Guests } from './guests';
+import { InstallCommand } from './install-command';
 
 const { origin } = window.location;
 
@@ -31,7 +21,7 @@ export function Hosts({ tab }: { tab: Tab }) {
       </Group>
       <Note>{error}</Note>
       {value && <Connect tab={tab} {...value} />}
-      <Guests tab={tab} />
+      <Guests tab={tab} hosts={value?.hosts ?? []} />
     </>
   );
 }
@@ -40,9 +30,16 @@ export function Hosts({ tab }: { tab: Tab }) {
  * The hosts that can be connected. Through a tunnel a remote Jupyter looks local, so each Install
  * button names the machine on which it writes.
  */
-function Connect({ tab, hosts, machine, command }: { tab: Tab } & HostList) {
+function Connect({ tab, hosts, machine }: { tab: Tab } & HostList) {
   return (
-    <Group title={machine ? `Connect a host on ${machine}` : 'Connect a host'}>
+    <Group
+      title={machine ? `Connect a host on ${machine}` : 'Connect a host'}
+      note={
+        machine
+          ? 'Install once, and the host finds every notebook that you serve.'
+          : 'Copy the command for your host, and run it on your own machine.'
+      }
+    >
       {hosts.map(host => (
         <HostRow key={host.id} tab={tab} host={host} machine={machine} />
       ))}
@@ -52,8 +49,7 @@ function Connect({ tab, hosts, machine, command }: { tab: Tab } & HostList) {
             Install writes on {machine}, where Jupyter runs. If you reach it through a tunnel, run
             this on your own machine:
           </Note>
-          <Text>{command}</Text>
-          <Copy subject="the command for another machine" text={command} />
+          <InstallCommand hosts={hosts} label="Host" />
         </Row>
       )}
     </Group>
@@ -78,66 +74,5 @@ function HostRow({ tab, host, machine }: { tab: Tab; host: Host; machine: string
     >
       <Text>{host.config}</Text>
     </Row>
-  );
-}
-
-function Guests({ tab }: { tab: Tab }) {
-  const [made, setMade] = useState<{ name: string; token: string; command: string }>();
-  const [revoked, setRevoked] = useState(0);
-  // Poll, because tokens also expire, and can be created or revoked in a shell.
-  const dependencies = [made, revoked, usePolling()];
-  const { value = [], error } = useAnswer(() => tab.request('guests/list', {}), dependencies);
-  const create = async (field: (name: string) => string) => {
-    const words = (name: string) => field(name).match(/[^\s,]+/g) ?? [];
-    const name = field('name').trim();
-    const guest = { name, tools: words('tools'), scopes: words('scopes'), days: +field('days') };
-    setMade({ name, ...(await tab.request('guests/create', { ...guest, origin })) });
-  };
-  const revoke = async (name: string) => {
-    await tab.request('guests/revoke', { name });
-    setMade(shown => (shown?.name === name ? undefined : shown));
-    setRevoked(count => count + 1);
-  };
-  const rows = value.map(({ name, access }) => (
-    <Row
-      key={name}
-      name={name}
-      detail={access}
-      end={<Action label="Revoke" subject={name} run={() => revoke(name)} />}
-    />
-  ));
-  return (
-    <>
-      <Group title="Guests of this notebook">
-        {rows}
-        <Row name="New guest">
-          <Form label="Create token" run={create}>
-            <Field label="Name *">
-              <input name="name" required autoComplete="off" />
-            </Field>
-            <Field label="Tools" hint="Names or globs.">
-              <input name="tools" placeholder="all" autoComplete="off" />
-            </Field>
-            <Field label="Scopes" hint="Built-in tools need data, write, read, edit or exec.">
-              <input name="scopes" placeholder="none" autoComplete="off" />
-            </Field>
-            <Field label="Days until it expires">
-              <input name="days" type="number" min={1} defaultValue={30} required />
-            </Field>
-          </Form>
-          {made && (
-            <div role="status">
-              <Note>{made.name}'s token, shown only this once:</Note>
-              <Text>{made.token}</Text>
-              <Copy subject="the token" text={made.token} />
-              <Note>They run this, and paste the token when asked:</Note>
-              <Text>{made.command}</Text>
-              <Copy subject="the command" text={made.command} />
-            </div>
-          )}
-        </Row>
-      </Group>
-      <Note>{error}</Note>
-    </>
   );
 }

@@ -12,12 +12,13 @@ function labTheme(): 'light' | 'dark' {
 
 /** Show the view in `frame`, and follow JupyterLab's theme, until `signal` is aborted. */
 async function show(frame: HTMLIFrameElement, tab: Tab, result: ToolResult, signal: AbortSignal) {
+  const endpoint = tab.asHost();
   // The bridge is large, and few sessions need it.
-  const [{ showInFrame }, page] = await Promise.all([import('../app-host'), tab.readView()]);
+  const [{ showInFrame }, page] = await Promise.all([import('../app-host'), endpoint.readView()]);
   if (signal.aborted) {
     return;
   }
-  const call = tab.call.bind(tab);
+  const call = (name: string, args: object) => endpoint.call(name, JSON.stringify(args));
   const bridge = await showInFrame(frame, { page, result, theme: labTheme(), call });
   const observer = new MutationObserver(() => bridge.setHostContext({ theme: labTheme() }));
   observer.observe(document.body, { attributeFilter: ['data-jp-theme-light'] });

@@ -3,114 +3,68 @@
 import React, { useState } from 'react';
 
 import { partsOf, ToolResult } from '../app/result';
-import { Schema } from '../protocol';
+import { Progress } from '../endpoint';
+import { Offer } from '../protocol';
 import { Tab } from '../tab';
-import { Field, Form, Text } from './controls';
+import { Form, Note, Text } from './controls';
+import { fieldToJson, ParameterField, parametersOf } from './parameters';
 import { Preview } from './preview';
+import { Revealed } from './revealed';
 
-export function Trial({ tab, name, schema }: { tab: Tab; name: string; schema: Schema }) {
-  const [result, setResult] = useState<ToolResult>();
-  const parameters = Object.entries(schema.properties ?? {}).map(([key, declared]) => ({
-    key,
-    required: schema.required?.includes(key) ?? false,
-    schema: withoutNull(declared),
-  }));
+/** A call of one version of a tool. It has no result while it runs. */
+interface TrialCall {
+  version?: number;
+  progress?: Progress;
+  result?: ToolResult;
+}
+
+export function Trial({ tab, offer: { name, schema, version } }: { tab: Tab; offer: Offer }) {
+  const [call, setCall] = useState<TrialCall>();
+  const parameters = parametersOf(schema ?? {});
   const run = async (field: (name: string) => string) => {
-    setResult(undefined);
-    const given = parameters.filter(({ key, required }) => required || field(key) !== '');
-    const values = given.map(({ key, schema }) => [key, parseField(field(key), schema)]);
-    setResult(await tab.call(name, Object.fromEntries(values) as Record<string, unknown>));
+    const members = parameters
+      .filter(({ name, required }) => required || field(name) !== '')
+      .map(({ name, schema }) => `${JSON.stringify(name)}:${fieldToJson(field(name), schema)}`);
+    const onProgress = (progress?: Progress) => setCall({ version, progress });
+    onProgress();
+    try {
+      const result = await tab.asHost().call(name, `{${members.join()}}`, onProgress);
+      setCall({ version, result });
+    } catch (error) {
+      setCall(undefined);
+      throw error;
+    }
   };
+  const result = call?.version === version ? call?.result : undefined;
   return (
     <>
       <Form label="Call" run={run}>
-        {parameters.map(({ key, required, schema }) => (
-          <Field key={key} label={key + (required ? ' *' : '')} hint={schema.description}>
-            <Input name={key} required={required} schema={schema} />
-          </Field>
+        {parameters.map(parameter => (
+          <ParameterField key={parameter.name} {...parameter} />
         ))}
       </Form>
-      {result && partsOf(result).length > 0 && <Preview tab={tab} result={result} />}
-      {result && <Result {...result} />}
+      <div aria-live="polite">
+        <Note>{call && !call.result && describeProgress(call.progress)}</Note>
+        <Note>{call?.result && !result && `${name} has been redefined. Call it again.`}</Note>
+      </div>
+      {result && (
+        <Revealed>
+          {partsOf(result).length > 0 && <Preview tab={tab} result={result} />}
+          <Result {...result} />
+        </Revealed>
+      )}
     </>
   );
 }
 
-/**
- * Remove `null` from a schema's types, because the user omits a value by leaving its field empty.
- */
-function withoutNull(schema: Schema): Schema {
-  const others = schema.anyOf?.filter(option => option.type !== 'null');
-  const merged = others?.length === 1 ? { ...others[0], ...schema } : schema;
-  const types = [merged.type ?? []].flat().filter(type => type !== 'null');
-  return { ...merged, type: types.join(' or ') };
-}
-
-function choices(schema: Schema): unknown[] | undefined {
-  return schema.enum ?? (schema.type === 'boolean' ? [true, false] : undefined);
-}
-
-function formatValue(value: unknown): string {
-  return typeof value === 'string' ? value : JSON.stringify(value);
-}
-
-function parseField(text: string, schema: Schema): unknown {
-  if (choices(schema)) {
-    return choices(schema)?.[Number(text)];
-  }
-  // JavaScript would round a long integer, so send it as text for the kernel to convert.
-  if (schema.type === 'string' || /\d{16}/.test(text)) {
-    return text;
-  }
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
-
-function Input({ name, required, schema }: { name: string; required: boolean; schema: Schema }) {
-  const options = choices(schema);
-  const fallback =
-    schema.default === undefined || schema.default === null ? '' : formatValue(schema.default);
-  if (options) {
-    return (
-      <select name={name}>
-        {!required && <option value="">{fallback && `${fallback} (default)`}</option>}
-        {options.map((option, index) => (
-          <option key={index} value={index}>
-            {formatValue(option)}
-          </option>
-        ))}
-      </select>
-    );
-  }
-  if (schema.type === 'integer' || schema.type === 'number') {
-    return <input name={name} placeholder={fallback || schema.type} autoComplete="off" />;
-  }
-  return (
-    <textarea
-      name={name}
-      rows={1}
-      placeholder={fallback || (schema.type === 'string' ? 'text' : `JSON ${String(schema.type)}`)}
-      spellCheck={false}
-      onKeyDown={event => {
-        if (event.key === 'Enter' && !event.shiftKey && !event.nativeEvent.isComposing) {
-          event.preventDefault();
-          event.currentTarget.form?.requestSubmit();
-        }
-      }}
-    />
-  );
-}
-
-function reveal(node: HTMLElement | null): void {
-  node?.scrollIntoView({ block: 'nearest' });
+function describeProgress({ progress = 0, total, message }: Partial<Progress> = {}): string {
+  const share = total ? `${Math.floor((100 * progress) / total)}%` : '';
+  return [share, message].filter(Boolean).join(' ') || 'Waiting for the result…';
 }
 
 function Result({ content, structuredContent, isError }: ToolResult) {
   return (
-    <div className="jp-mcp-result" role="status" data-failed={isError} ref={reveal}>
+    <div className="jp-mcp-result" role="status" data-failed={isError}>
       <h4 className="jp-mcp-heading">The model gets{isError && ' an error'}</h4>
       {content.map((block, index) =>
         block.type === 'image' && /^image\/(png|jpeg)$/.test(block.mimeType ?? '') ? (

@@ -1,0 +1,23 @@
+import React, { HTMLAttributes, useEffect, useRef } from 'react';
+
+/**
+ * A block that scrolls into view when it appears. It does so again whenever it grows, as it does
+ * when a picture loads, until the user scrolls the section.
+ */
+export function Revealed(props: HTMLAttributes<HTMLDivElement>) {
+  const block = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const node = block.current!;
+    const section = node.closest('.jp-mcp-section')!;
+    let position: number | undefined;
+    const observer = new ResizeObserver(() => {
+      if (position === undefined || position === section.scrollTop) {
+        node.scrollIntoView({ block: 'nearest' });
+        position = section.scrollTop;
+      }
+    });
+    observer.observe(node);
+    return () => observer.disconnect();
+  }, []);
+  return <div ref={block} {...props} />;
+}
