@@ -1,6 +1,7 @@
 """Calling out from a kernel, beside the SDK's and FastMCP's clients in kernels of their own."""
 
 import json
+import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from functools import partial
@@ -13,7 +14,15 @@ from mcp_types import TextContent
 from traitlets.config import Config
 
 from benchmarks import rivals
-from benchmarks.harness import Row, cell_clock, in_turns, medians, row_beside_fastest, rows_beside
+from benchmarks.harness import (
+    Row,
+    cell_clock,
+    in_turns,
+    medians,
+    row_beside_fastest,
+    rows_beside,
+    stopwatch,
+)
 from jupyter_mcp.client.result import Result
 from support.kernels import Kernel
 
@@ -64,6 +73,14 @@ opened, staying = asyncio.Future(), asyncio.create_task(stay_open())
 await asyncio.wait([opened, staying], return_when=asyncio.FIRST_COMPLETED)
 client = (opened if opened.done() else staying).result()
 """
+_SDK_CONNECTS = """
+from contextlib import AsyncExitStack
+from mcp import Client, StdioServerParameters as Program
+
+stack = AsyncExitStack()
+client = await stack.enter_async_context(Client({server}))
+print(len((await client.list_tools()).tools), "tools")
+"""
 
 
 def measure(home: Path, scale: int) -> Iterator[Row]:
@@ -80,6 +97,7 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
         yield from _cells([ours, *peers], url, scale)
         if scale == 1:
             yield _map_beside_a_loop(ours)
+            yield from _first_connects(home, command, url)
     yield from _showing(100_000 * scale)
 
 
@@ -150,6 +168,26 @@ def _cells(kernels: list[Kernel], url: str, scale: int) -> Iterator[Row]:
             yield from rows_beside(_CLIENTS, name, medians(*cells, runs=100), 1.2)
         else:
             yield row_beside_fastest(_CLIENTS, name, medians(*cells))
+
+
+def _first_connects(home: Path, command: list[str], url: str) -> Iterator[Row]:
+    """The first cell of a new kernel, which must import the client as well as connect."""
+
+    def first_cell(code: str) -> float:
+        with closing(Kernel(home)) as kernel:
+            kernel.run("pass")
+            shown = []
+            milliseconds = stopwatch(lambda: shown.append(kernel.run(code).text))()
+        assert " tools" in shown[0], shown
+        return milliseconds
+
+    program = f"Program(command={command[0]!r}, args={command[1:]!r})"
+    cases = {"a stdio server": (f"-- {shlex.join(command)}", program), "a URL": (url, repr(url))}
+    for name, (words, server) in cases.items():
+        cells = f"%mcp connect first {words}", _SDK_CONNECTS.format(server=server)
+        ours, theirs = in_turns(*(partial(first_cell, cell) for cell in cells), rounds=5)
+        peer = "importing the SDK and connecting"
+        yield Row(f"the first %mcp connect, to {name}", ours, peer, theirs, 1)
 
 
 def _map_beside_a_loop(kernel: Kernel) -> Row:

@@ -4,10 +4,10 @@ Each name is imported on first use, so that serving does not load the client, an
 command does not load IPython.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.errors import Declined, ToolError
+from jupyter_mcp.system.imports import import_quickly
 from jupyter_mcp.version import __version__
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ _MODULE_OF = {
 def __getattr__(name: str) -> Any:
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    return getattr(import_quickly(f"{__name__}.{_MODULE_OF[name]}"), name)
 
 
 def __dir__() -> list[str]:

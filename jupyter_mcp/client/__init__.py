@@ -12,7 +12,7 @@ The other files support that path:
 
 - Reaching a server: `registry`, `transports`, `supervisor`, `oauth`, `secrets`.
 - During a request: `tasks`, `callbacks` (elicitation, sampling and roots), `person`.
-- Arguments: `arguments` (typed text), `validation` (Python values), `schemas`.
+- Arguments: `arguments` (typed text), `validation` (Python values), `schemas`, `plain_schemas`.
 - A server as a Python library: `toolbox`, `listings`, `mapping`.
 - Tools for an agent framework: `agents`, `annotations`.
 - Results: `repair`, `tables`, `display`.

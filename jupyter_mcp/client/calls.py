@@ -14,9 +14,10 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from jupyter_mcp.client.arguments import check_name
 from jupyter_mcp.client.connection import ServerConnection
 from jupyter_mcp.client.errors import BadArguments, CallFailed, no_such
+from jupyter_mcp.client.plain_schemas import is_plain
 from jupyter_mcp.client.result import Prompt, Result
 from jupyter_mcp.client.schemas import Schema
-from jupyter_mcp.client.validation import Validator
+from jupyter_mcp.client.validation import Validator, preload_jsonschema
 from jupyter_mcp.client.waiting import WaitingCell, wait
 from jupyter_mcp.errors import parse_error
 from jupyter_mcp.protocol.truncation import META_KEY
@@ -104,6 +105,12 @@ class Calls:
             tools_version,
         )
         return self.known
+
+    def prepare_validation(self) -> None:
+        """Start importing jsonschema, if a known tool has a schema that needs it."""
+        tools = (tool.definition for tool in self.known.values())
+        if not all(is_plain(t.input_schema) and is_plain(t.output_schema or {}) for t in tools):
+            preload_jsonschema()
 
     async def tool(self, cell: WaitingCell, name: str, fresh: bool = False) -> RemoteTool:
         """Return the tool called `name`. List the tools first if `fresh`, or if the cache is

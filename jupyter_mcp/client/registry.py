@@ -7,7 +7,6 @@ from jupyter_mcp.client.calls import Calls
 from jupyter_mcp.client.connection import ServerConnection
 from jupyter_mcp.client.errors import ClientError, no_such
 from jupyter_mcp.client.server import ConnectedServer, register_completer
-from jupyter_mcp.client.validation import preload_jsonschema
 from jupyter_mcp.client.waiting import wait
 from jupyter_mcp.errors import UsageError
 
@@ -24,8 +23,6 @@ def register(connection: ServerConnection, lazy: bool) -> ConnectedServer:
     fails. The `ConnectedServer` is reused, so variables that hold it keep working.
     """
     register_completer()
-    if not lazy:
-        preload_jsonschema()
     calls = Calls(connection)
     if not (server := _servers.get(connection.name)):
         server = _servers[connection.name] = ConnectedServer(connection)
@@ -38,6 +35,7 @@ def register(connection: ServerConnection, lazy: bool) -> ConnectedServer:
         server.calls = calls
     if not lazy:
         wait(server.calls.list_tools)
+    server.calls.prepare_validation()
     return server
 
 

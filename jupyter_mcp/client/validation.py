@@ -2,25 +2,25 @@
 
 import re
 import threading
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
+from jupyter_mcp.client import plain_schemas
 from jupyter_mcp.client.errors import BadArguments
 from jupyter_mcp.client.tables import plain_rows
 from jupyter_mcp.errors import UsageError
-from jupyter_mcp.protocol.schemas import checker
+from jupyter_mcp.protocol.schemas import Violation, checker
 
 _MOST_PROBLEMS = 5
 
 
 @cache
 def preload_jsonschema() -> None:
-    """Import jsonschema in the background while the server starts, since it can take over a
-    second."""
+    """Import jsonschema in the background, so that the first call need not wait a second for it."""
     threading.Thread(target=import_module, args=["jsonschema"], daemon=True).start()
 
 
@@ -31,13 +31,20 @@ class Validator:
     """
 
     def __init__(self, schema: dict[str, Any]) -> None:
+        self._schema = schema
+        self._is_plain = plain_schemas.is_plain(schema)
+
+    @cached_property
+    def _violations(self) -> Callable[[Any], list[Violation]]:
         try:
-            self._violations = checker(schema, "the schema")
+            return checker(self._schema, "the schema")
         except UsageError:
-            self._violations = lambda _: []
+            return lambda _: []
 
     def problems(self, arguments: dict[str, Any]) -> list[str]:
         """Return a message for each of the first few violations of the schema."""
+        if self._is_plain and plain_schemas.accepts(self._schema, arguments):
+            return []
         try:
             violations = self._violations(arguments)[:_MOST_PROBLEMS]
         except (re.error, RecursionError):

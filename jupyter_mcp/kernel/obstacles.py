@@ -45,21 +45,20 @@ class Obstacles:
         scheduler = self._threads.scheduler
         if scheduler.cells:
             cell = scheduler.cell
-            return _with_duration(self._cell_name(cell) if is_owner else "a cell", cell.started)
+            name = f"cell [{cell.number}]" if is_owner and cell.number else "a cell"
+            may_read = is_owner and _READ_NOTEBOOK in self._served.offers
+            return _with_duration(name, cell.started) + (self._details(cell) if may_read else "")
         for other in self._pending.calls:
             if other.holds_kernel:
                 name = f"a call of {other.record.name}" if is_owner else "another call"
                 return _with_duration(name, other.record.started)
         return "the cells and calls that came first"
 
-    def _cell_name(self, cell: RunningCell) -> str:
-        name = f"cell [{cell.number}]" if cell.number else "a cell"
-        if _READ_NOTEBOOK not in self._served.offers:
-            return name
+    def _details(self, cell: RunningCell) -> str:
         details = [f"id {cell.id}"] if cell.id else []
         if line := self._first_line(cell.source):
             details.append(f"`{line}`")
-        return f"{name} ({', '.join(details)})" if details else name
+        return f" ({', '.join(details)})" if details else ""
 
     def _first_line(self, source: str) -> str:
         text = str(redacted(self._served.redactor, source.lstrip()[:_REDACTED_CHARACTERS]))

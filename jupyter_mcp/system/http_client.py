@@ -16,7 +16,7 @@ def http_client(**options: Any) -> httpx2.AsyncClient:
     return httpx2.AsyncClient(transport=_Transport(), **options)
 
 
-class _Transport(httpx2.AsyncHTTPTransport):
+class _Transport(httpx2.AsyncBaseTransport):
     """Bypasses proxies for loopback, which a proxy could not reach, and would see the token for.
 
     The proxies are set up only for the first request to another machine, because httpx refuses
@@ -24,12 +24,12 @@ class _Transport(httpx2.AsyncHTTPTransport):
     """
 
     def __init__(self) -> None:
-        super().__init__(limits=_LIMITS)
+        self._direct: dict[str, httpx2.AsyncHTTPTransport] = {}  # by scheme
         self._proxy_client: httpx2.AsyncClient | None = None
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         if is_loopback(request.url.host):
-            return await super().handle_async_request(request)
+            return await self._direct_transport(request.url.scheme).handle_async_request(request)
         try:
             self._proxy_client = self._proxy_client or httpx2.AsyncClient(limits=_LIMITS)
         # The error's own message may contain the proxy's password.
@@ -42,10 +42,16 @@ class _Transport(httpx2.AsyncHTTPTransport):
         # The outer client has authenticated the request already.
         return await self._proxy_client.send(request, stream=True, auth=httpx2.Auth())
 
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
+    def _direct_transport(self, scheme: str) -> httpx2.AsyncHTTPTransport:
+        """Return the transport for loopback. Only TLS needs the certificates, which load slowly."""
+        if scheme not in self._direct:
+            self._direct[scheme] = httpx2.AsyncHTTPTransport(
+                verify=scheme != "http", limits=_LIMITS
+            )
+        return self._direct[scheme]
 
     async def aclose(self) -> None:
-        await super().aclose()
+        for transport in self._direct.values():
+            await transport.aclose()
         if self._proxy_client:
             await self._proxy_client.aclose()

@@ -1,12 +1,16 @@
 """What a caller learns while its call waits, and which cells a call waits for."""
 
+import sys
 import time
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
 import pytest
 
+from jupyter_mcp.cli import call as call_command
 from jupyter_mcp.kernel.expected_cells import ExpectedCells
+from support.homes import home_variables
 from support.hosts import HttpHost, error_of, text_of
 from support.kernels import SERVER, module
 from support.waiting import wait_for
@@ -47,6 +51,26 @@ def test_a_waiting_call_reports_progress_that_the_tool_then_continues(served):
     values = [report["progress"] for report in heard]
     assert values == sorted(set(values))
     assert values[-2:] == [1, 2]
+
+
+def test_the_command_shows_the_wait_on_a_terminal_and_then_erases_it(served, monkeypatch, capsys):
+    served.kernel.run("@tool\ndef f(): return 'done'")
+    cell = served.kernel.submit(LONG_CELL)
+    served.until("begun.flag")
+    for name, value in home_variables(served.home).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    arguments = Namespace(tool="f", pairs=[], url=None, notebook=None, json=False)
+    with ThreadPoolExecutor() as pool:
+        status = pool.submit(call_command.run, arguments)
+        try:
+            wait_for(lambda: "\x1b[KWaiting for cell [" in capsys.readouterr().err)
+        finally:
+            served.mark("go.flag")
+        assert status.result() == 0
+    shown = capsys.readouterr()
+    assert (shown.out, shown.err[-4:]) == ("done\n", "\r\x1b[K")
+    served.kernel.finish(cell)
 
 
 def test_a_cell_that_holds_the_gil_does_not_silence_the_reports(served):
