@@ -1,6 +1,7 @@
 """Finds the functions that `NAME.*` stands for, without running any property."""
 
 import inspect
+import sys
 from functools import reduce
 from types import ModuleType
 from typing import Any
@@ -15,6 +16,12 @@ def public_functions(name: str, namespace: dict[str, Any]) -> list[str]:
         owner = reduce(getattr, attributes, namespace[variable])
     except (KeyError, AttributeError):
         raise UsageError(f"There is no {name}. Import or define it first.") from None
+    kind = type(owner)
+    if not isinstance(owner, ModuleType | type) and _package(kind) in sys.stdlib_module_names:
+        raise UsageError(
+            f"{name} is a {kind.__name__}, whose methods are Python's own. To serve one, name it. "
+            "To let hosts see a variable's value, use %mcp share."
+        )
     members = _functions(owner) if isinstance(owner, ModuleType) else _methods(owner)
     if not (names := [f"{name}.{member}" for member in members if not member.startswith("_")]):
         advice = " It is a class: make an instance first." if inspect.isclass(owner) else ""

@@ -1,5 +1,8 @@
 """`%mcp add NAME.*`"""
 
+from pathlib import Path
+from types import SimpleNamespace
+
 import pytest
 
 from jupyter_mcp.errors import UsageError
@@ -52,3 +55,9 @@ def test_an_object_gives_its_methods_without_running_a_property():
         public_functions("Base", namespace)
     with pytest.raises(UsageError, match="There is no modle"):
         public_functions("modle", namespace)
+
+
+@pytest.mark.parametrize("value", [1.5, {}, Path("prices.csv"), len])
+def test_a_constant_does_not_give_the_methods_of_its_standard_type(value):
+    with pytest.raises(UsageError, match=f"pricing.C is a {type(value).__name__}"):
+        public_functions("pricing.C", {"pricing": SimpleNamespace(C=value)})
