@@ -6,7 +6,7 @@ from typing import Any
 
 from jupyter_mcp.data.limits import MIB, Limits
 from jupyter_mcp.data.shared import SharedData
-from jupyter_mcp.data.sql.rows import Bounds, columns_of
+from jupyter_mcp.data.sql.rows import Bounds
 from jupyter_mcp.kernel.offers import Offer, builtin
 from jupyter_mcp.kernel.results.charts import png
 from jupyter_mcp.kernel.results.charts.series import format_description, shown_values
@@ -37,7 +37,7 @@ def chart_tool(data: SharedData) -> Offer:
             raise bad_spec("The query returns no rows, so there is nothing to draw.", "sql")
         if len(set(answer.names)) < len(answer.names):
             raise bad_spec("Two columns have the same name. Rename one with AS.", "sql")
-        columns = list(zip(answer.to_json()["columns"], columns_of(answer.rows), strict=True))
+        columns = list(zip(answer.to_json()["columns"], answer.columns, strict=True))
         rows = records(map(_in_local_time, columns))
         whole = completed_spec(spec, columns) | {"data": {"values": rows}}
         picture = _draw(whole, limits, deadline) if png.can_draw() else None

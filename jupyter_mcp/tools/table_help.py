@@ -73,7 +73,7 @@ class LongCells:
         """
         if self._shortened and len(rows.rows) == 1:
             row = [self._shortened.get(id(cell), (None, cell))[1] for cell in rows.rows[0]]
-            whole = replace(rows, rows=[row], rows_bytes=None)
+            whole = replace(rows, columns=[[cell] for cell in row], rows_bytes=None)
             if json_length(whole.to_json()) <= max_bytes:
                 return whole.to_json_within(max_rows, max_bytes)
             notice = "The row is too long for a result. Read a long cell in parts, as x[1:1000]."

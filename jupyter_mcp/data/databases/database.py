@@ -1,8 +1,8 @@
 """The interface of a readable database, and the path of a query through the locked DuckDB.
 
-`EngineDatabase.select` is that path: parse the SQL, guard against giant values, find the tables and
-columns that it refers to, attach them as views, check time zones and categories, and fetch the rows
-in a read-only transaction.
+`EngineDatabase.select` is that path: parse the SQL, find the tables and columns that it refers to,
+guard against giant values, attach the tables as views, check time zones and categories, and fetch
+the rows in a read-only transaction.
 """
 
 import re
@@ -22,11 +22,11 @@ from jupyter_mcp.data.sql.plan_checks import ColumnMetadata, check_statement
 from jupyter_mcp.data.sql.references import (
     Words,
     column_words,
+    may_open_files,
     missing_table,
-    only_reads,
     referenced_tables,
 )
-from jupyter_mcp.data.sql.rows import Bounds, Rows, columns_of, fetch, shorten
+from jupyter_mcp.data.sql.rows import Bounds, Rows, fetch, shorten
 from jupyter_mcp.data.sql.unreadable import UNREADABLE_TYPE
 from jupyter_mcp.data.sql.zone_names import common_zone, known_to_python
 from jupyter_mcp.errors import ToolError
@@ -105,10 +105,10 @@ class Database(ABC):
     def _add_values(self, table: str, columns: list[dict[str, Any]]) -> list[list[Any]]:
         """Add `values` to the columns that have few, and return the table's first rows."""
         readable = ("NULL" if c["type"] == UNREADABLE_TYPE else quote(c["name"]) for c in columns)
-        probe = self.head(table, Bounds(_PROBED_ROWS, cell=shorten), ", ".join(readable)).rows
+        probe = self.head(table, Bounds(_PROBED_ROWS, cell=shorten), ", ".join(readable))
         candidates = [
             column
-            for column, cells in zip(columns, columns_of(probe), strict=False)
+            for column, cells in zip(columns, probe.columns, strict=False)
             if "min" in column and len(set(map(repr, cells))) <= _FEW_VALUES + 1  # one for NULL
         ]
         names = [quote(column["name"]) for column in candidates]
@@ -116,7 +116,7 @@ class Database(ABC):
         for column, values in zip(candidates, found, strict=True):
             if len(values) <= _FEW_VALUES:
                 column["values"] = list(map(shorten, values))
-        return probe[:_SHOWN_ROWS]
+        return probe.rows[:_SHOWN_ROWS]
 
     def some_values(self, table: str, columns: Sequence[str], most: int) -> list[list[Any]]:
         """Return up to `most` distinct values of each of the quoted `columns`, sorted."""
@@ -162,20 +162,6 @@ class EngineDatabase(Database, Generic[V]):
         """Return the files that DuckDB itself must open to read `table` at full speed."""
         return ()
 
-    def _files_for(self, sql: str, tables: Mapping[str, V]) -> Collection[str]:
-        """Return the files that a host's SQL may open: none, unless it can only read."""
-        text = sql.lower()
-        if not any(name.lower() in text and self.files(table) for name, table in tables.items()):
-            return ()
-
-        def work(session: SqlSession) -> Collection[str]:
-            query = parse(session.cursor, sql, self.engine.limits)[0]
-            names = referenced_tables(query.tokens, tables)
-            files = [file for name in names for file in self.files(tables[name])]
-            return files if files and only_reads(session.cursor, query) else ()
-
-        return self.engine.run(work)
-
     def table_names(self) -> Sequence[str]:
         return list(self.tables())
 
@@ -186,9 +172,12 @@ class EngineDatabase(Database, Generic[V]):
             query, *others = parse(session.cursor, sql, self.engine.limits)
             if others or not query.is_query:
                 raise read_only_refusal()
-            guard_growth(session.cursor, [query], self.engine.limits)
             needed = {name: tables[name] for name in referenced_tables(query.tokens, tables)}
             words = column_words(session.cursor, query, needed)
+            files = [file for table in needed.values() for file in self.files(table)]
+            if files and may_open_files(session.cursor, query):
+                session.allow_files(files)
+            guard_growth(session.cursor, [query], self.engine.limits)
             try:
                 return self._run_query(session, query, needed, words, bounds)
             except duckdb.CatalogException as error:
@@ -196,7 +185,7 @@ class EngineDatabase(Database, Generic[V]):
                     raise no_such_table(name, tables) from None
                 raise
 
-        return self.engine.run(work, self._files_for(sql, tables))
+        return self.engine.run(work)
 
     def _run_query(
         self,
@@ -229,11 +218,12 @@ class EngineDatabase(Database, Generic[V]):
         found = self.tables()[table]
 
         def work(session: SqlSession) -> Rows:
+            session.allow_files(self.files(found))
             self.attach(session, table, found)
             session.use_zone(common_zone(self.zones(found)))
             return fetch(session.cursor.sql(f"SELECT {values} FROM {quote(table)}"), bounds)
 
-        return self.engine.run(work, self.files(found))
+        return self.engine.run(work)
 
     def some_values(self, table: str, columns: Sequence[str], most: int) -> list[list[Any]]:
         # One pass in bounded memory. The list is exact whenever it has fewer than `most` values.

@@ -121,7 +121,7 @@ class SQLiteConnection(SharedConnection):
         with self._reader() as own:
             declared = dict(own.execute("SELECT name, type FROM pragma_table_xinfo(?)", [table]))
         types = [declared.get(name) or "ANY" for name in found.names]
-        return Rows(found.names, types, found.rows, found.truncated)
+        return Rows(found.names, types, found.columns, found.truncated)
 
     def user_in_transaction(self) -> bool:
         self._first_row("PRAGMA schema_version")  # raises if the connection is closed
@@ -250,9 +250,9 @@ def _rows(cursor: sqlite3.Cursor, bounds: Bounds) -> Rows:
                     seen.add(_TYPES[type(value)])
             yield record
 
-    rows, truncated, rows_bytes = bounds.take(records())
+    columns, truncated, rows_bytes = bounds.take(records())
     types = [seen.pop() if len(seen) == 1 else "ANY" for seen in kinds]
-    return Rows(names, types, rows, truncated, rows_bytes)
+    return Rows(names, types, columns, truncated, rows_bytes)
 
 
 @contextmanager

@@ -13,6 +13,8 @@ from operator import ne
 from types import NoneType
 from typing import Any, NamedTuple
 
+from pydantic_core import SchemaValidator, core_schema
+
 from jupyter_mcp.data.formats.dates import read_dates
 from jupyter_mcp.data.formats.grids import Reading
 from jupyter_mcp.data.formats.json_grids import Number, json_text
@@ -43,6 +45,8 @@ _NEGATIVE = re.compile(r"^\(([0-9]+[.,][0-9.,]+)\)$|^([0-9]+[.,][0-9.,]+)-$")
 # The minus sign of typesetting, and the full-width forms of East Asian keyboards.
 _TO_ASCII = {0x2212: "-", **{ord(sign) + 0xFEE0: sign for sign in "0123456789.,-"}}
 _SWAP = str.maketrans(".,", ",.")
+# Parses a list of numbers several times as fast as `float` on each.
+_FLOATS = SchemaValidator(core_schema.list_schema(core_schema.float_schema()))
 
 
 class Typed(NamedTuple):
@@ -58,20 +62,21 @@ class Typed(NamedTuple):
 
 def typed(cells: Sequence[Any], reading: Reading, from_json: bool) -> Typed:
     """Infer the type of one column, and normalize its values for a cast to that type."""
-    nulls = {*reading.nulls, *(() if from_json else ("",))}
-    kinds = set(map(type, cells))
-    texts = cells
-    trimmed: list[Any] = list(map(str.strip, cells)) if kinds == {str} else []
-    found_values = dict.fromkeys(trimmed)
-    if not trimmed or any(null in found_values for null in nulls):  # not all cells are plain text
-        texts = cells = [None if type(c) is str and c.strip() in nulls else c for c in cells]
-        kinds = set(map(type, cells)) - {NoneType}
-        if not kinds <= {str, Number}:
-            texts = [cell if isinstance(cell, str | None) else json_text(cell) for cell in cells]
-        trimmed = [text and text.strip() for text in texts]
-        found_values = dict.fromkeys(trimmed)
-        found_values.pop(None, None)
-    distinct = list(found_values)
+    if from_json:
+        texts, kinds = _json_texts(cells, reading.nulls)
+    else:
+        texts, kinds = cells, {str}
+    # Each rule looks at the distinct values only, and the cells are rewritten only if need be.
+    seen = dict.fromkeys(texts)
+    seen.pop(None, None)
+    written = list(seen)
+    trimmed = list(map(str.strip, written))
+    nulls = set() if from_json else {"", *reading.nulls}
+    if not nulls.isdisjoint(trimmed):
+        written = [text for text in written if text.strip() not in nulls]
+        trimmed = list(map(str.strip, written))
+        texts = _replaced(texts, written, written)
+    distinct = trimmed if trimmed == written else list(dict.fromkeys(trimmed))
     if not distinct:
         return Typed("VARCHAR", texts)
     if kinds == {Number}:
@@ -84,12 +89,27 @@ def typed(cells: Sequence[Any], reading: Reading, from_json: bool) -> Typed:
     if not found and kinds == {str}:
         found = _dates_or_times(distinct, reading.date_format)
     if found:
-        if found.values != distinct:
-            trimmed = list(map(dict(zip(distinct, found.values, strict=True)).get, trimmed))
-        return Typed(found.type, trimmed)
+        if found.values != written:
+            texts = _replaced(texts, written, _replaced(trimmed, distinct, found.values))
+        return Typed(found.type, texts)
     if from_json and len(kinds) > 1:
         return Typed("VARCHAR", texts, "its values are of several kinds.")
     return Typed("VARCHAR", texts, _why_text(distinct, reading, from_json and kinds != {Number}))
+
+
+def _json_texts(cells: Sequence[Any], nulls: Sequence[str]) -> tuple[Sequence[Any], set[type]]:
+    """Return the cells of a JSON column as text or None, and the classes that they had."""
+    if gaps := set(nulls):
+        cells = [None if type(cell) is str and cell.strip() in gaps else cell for cell in cells]
+    kinds = set(map(type, cells)) - {NoneType}
+    if not kinds <= {str, Number}:
+        cells = [cell if isinstance(cell, str | None) else json_text(cell) for cell in cells]
+    return cells, kinds
+
+
+def _replaced(cells: Sequence[Any], old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
+    """Replace each cell that is in `old` with its counterpart in `new`, and any other with None."""
+    return list(map(dict(zip(old, new, strict=True)).get, cells))
 
 
 def _booleans(values: Sequence[str]) -> Typed | None:
@@ -110,7 +130,7 @@ def _numbers(values: Sequence[str], decimal: str | None) -> Typed | None:
     if not _all_match(_REAL, finite) or (not decimal and _could_be_thousands(values)):
         return None
     # Most values are the shortest form of their double. One JSON dump finds all of those quickly.
-    shortest = dumps(list(map(float, finite)))[1:-1].split(",")
+    shortest = dumps(_FLOATS.validate_python(finite))[1:-1].split(",")
     others = compress(finite, map(ne, finite, shortest))
     return Typed("DOUBLE", values) if all(map(_is_a_double, others)) else None
 
@@ -185,7 +205,7 @@ def _why_text(values: Sequence[str], reading: Reading, quoted: bool) -> str | No
 
     Return None for ordinary text. `quoted` means that the values were strings in JSON.
     """
-    dates = [value for value in values if _DATE_LIKE.fullmatch(value)]
+    dates = list(filter(_DATE_LIKE.fullmatch, values))
     if len(dates) == len(values) and reading.date_format:
         misfit = next(
             (v for v in values if not _dates_or_times([v], reading.date_format)), values[0]
@@ -197,8 +217,8 @@ def _why_text(values: Sequence[str], reading: Reading, quoted: bool) -> str | No
         return None
     if all(map(_WITH_UNIT.fullmatch, values)):
         return f"{values[0][:40]!r} has a unit. To get numbers, leave the units out."
-    odd = [value for value in values if not _REAL.fullmatch(value)]
-    unclear = [value for value in odd or values if _NUMBER_LIKE.fullmatch(value)]
+    odd = list(filterfalse(_REAL.fullmatch, values))
+    unclear = list(filter(_NUMBER_LIKE.fullmatch, odd or values))
     if unclear and len(unclear) >= len(odd) and not reading.decimal:
         return f'to read {unclear[0][:40]!r} as a number, give decimal="." or decimal=",".'
     if not odd:
@@ -206,6 +226,6 @@ def _why_text(values: Sequence[str], reading: Reading, quoted: bool) -> str | No
     if len(odd) < len(values) and len(odd) <= 3 and not any(value.isdigit() for value in odd):
         return f"{odd[0][:40]!r} is not like the other values. If it marks a gap, list it in nulls."
     if dates and len(values) - len(dates) <= 3:
-        other = next(value for value in values if value not in dates)
+        other = next(filterfalse(_DATE_LIKE.fullmatch, values))
         return f"{other[:40]!r} is not a date. If it marks a gap, list it in nulls."
     return None

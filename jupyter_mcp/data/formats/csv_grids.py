@@ -23,7 +23,7 @@ _DELIMITERS = (",", ";", "\t", "|")
 _LOOKS_LIKE_DATA = re.compile(r"\s*[-+]?\d[\d.,:/ T-]*")
 _TOTAL = r"(?:grand |sub-? ?)?(?:total[es]?|sum(?:me)?|gesamt(?:summe)?)"
 _LABELS_A_TOTAL = re.compile(rf"(?:{_TOTAL}|.{{1,60}} total) ?:?", re.I)
-_MENTIONS_A_TOTAL = re.compile("total|sum|gesamt")
+_WORDS_FOR_A_TOTAL = ("total", "sum", "gesamt")
 _STARTS_AS_A_TOTAL = re.compile(rf"{_TOTAL}\b", re.I)
 
 _Cells = tuple[str, ...]
@@ -71,7 +71,9 @@ def _lines(
     """Yield the line number and the cells of each row that is not empty, after `skip` lines."""
     # This limit applies to the whole process, including the user's code, so never lower it.
     csv.field_size_limit(max(csv.field_size_limit(), len(content)))
-    source = islice(io.StringIO(content, newline=""), skip, None)
+    # `StringIO` would first copy the whole text at four bytes a character.
+    file = io.TextIOWrapper(io.BytesIO(content.encode()), "utf-8", newline="")
+    source = islice(file, skip, None)
     reader = csv.reader(
         source, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict
     )
@@ -129,12 +131,13 @@ def _handle_totals(lines: _Lines, reading: Reading) -> list[str]:
     there are totals and the host has not said what to do with them.
     """
     rows = list(lines.values())[1:]
-    last = max(lines)
+    last = next(reversed(lines))
     labels = list(map(str.strip, map(itemgetter(0), rows)))
     if not all(labels):
         labels = [next(filter(None, map(str.strip, cells))) for cells in rows]
     totals = {}
-    if _MENTIONS_A_TOTAL.search("\n".join(labels).casefold()):  # much faster than the test of each
+    all_labels = "\n".join(labels).casefold()
+    if any(word in all_labels for word in _WORDS_FOR_A_TOTAL):  # much faster than a test of each
         numbered = zip(islice(lines, 1, None), labels, strict=True)
         totals = {n: label[:40] for n, label in numbered if _LABELS_A_TOTAL.fullmatch(label)}
     ends_in_sums = len(rows) > 2 and _is_a_bare_total(rows[-1], rows[:-1])
@@ -183,7 +186,7 @@ def _check_header(lines: _Lines, reading: Reading) -> None:
     """Refuse a first row that looks like a title or like data, unless `header` is true."""
     if reading.header:
         return
-    start = min(lines)
+    start = next(iter(lines))
     likely = max(islice(lines, 100), key=lambda number: _filled(lines[number]))
     first, fullest = lines[start], lines[likely]
     # The label of a first column may be blank, as pandas writes it for the index.
@@ -204,7 +207,7 @@ def _check_header(lines: _Lines, reading: Reading) -> None:
 
 
 def _check_repeated_header(lines: _Lines) -> None:
-    header = lines[min(lines)]
+    header = next(iter(lines.values()))
     if len(header) > 1 and list(lines.values()).count(header) > 1:
         _, *again = (number for number, cells in lines.items() if cells == header)
         raise bad_import(
@@ -217,7 +220,7 @@ def _check_lengths(lines: _Lines, needed: int, delimiter: str) -> None:
     """Refuse a row that has fewer than `needed` fields, or has a value beyond the first row's
     width.
     """
-    start = min(lines)
+    start = next(iter(lines))
     width = len(lines[start])
     for number, cells in lines.items():
         if len(cells) != width and (len(cells) < min(width, needed) or _filled(cells[width:])):

@@ -4,8 +4,8 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
 
+import msgspec
 from duckdb import DuckDBPyConnection as Cursor
 
 from jupyter_mcp.data.changes.preview import Preview
@@ -17,7 +17,7 @@ from jupyter_mcp.data.formats.csv_grids import read_csv
 from jupyter_mcp.data.formats.grids import Format, Grid, Reading, bad_import
 from jupyter_mcp.data.formats.json_grids import read_json
 from jupyter_mcp.data.limits import Limits
-from jupyter_mcp.data.sql.names import column_names, literal, quote, text_column
+from jupyter_mcp.data.sql.names import column_names, quote
 
 
 def read_grid(content: str, form: Format, reading: Reading, limits: Limits) -> Grid:
@@ -68,7 +68,8 @@ class Import:
             column = columns[name] = typed(cells, reading, grid.from_json)
             if column.note:
                 notes.append(f"{name} stays text: {column.note}")
-        digest = hashlib.sha256(json.dumps([table, form, content, repr(reading)]).encode())
+        digest = hashlib.sha256(json.dumps([table, form, repr(reading)]).encode())
+        digest.update(content.encode())
         summary = f"import of {form} as {table}"
         return cls(f"import_{digest.hexdigest()[:32]}", table, summary, columns, notes)
 
@@ -84,18 +85,18 @@ class Import:
 
     def _load(self, cursor: Cursor) -> None:
         """Create the imported table as a scratch table of the preview."""
+        encoder = msgspec.json.Encoder(enc_hook=str)  # the hook is for a `Number`
+        try:
+            arrays = [encoder.encode(column.values).decode() for column in self.columns.values()]
+        except UnicodeEncodeError:
+            raise bad_import("The content has half of a Unicode pair.") from None
+        # Each column is one JSON array, since DuckDB converts a Python list value by value. The
+        # arrays come from a subquery, or DuckDB would parse them while planning, at twice the cost.
+        given = ", ".join("?" * len(arrays))
         columns = ", ".join(
-            f"{_as_rows(column)}::{column.type} AS {quote(name)}"
-            for name, column in self.columns.items()
+            f"""unnest(from_json(#{place}, '["VARCHAR"]'))::{column.type} AS {quote(name)}"""
+            for place, (name, column) in enumerate(self.columns.items(), 1)
         )
-        if not columns.isascii() and columns.encode(errors="replace").decode() != columns:
-            raise bad_import("The content has half of a Unicode pair.")
-        cursor.execute(f"CREATE TABLE {scratch(self.table)} AS SELECT {columns}")
-
-
-def _as_rows(column: Typed) -> str:
-    """Return a SQL expression that yields the column's values as text, one in each row."""
-    if column.type == "VARCHAR" or None in column.values:
-        return text_column(column.values)
-    texts: Any = column.values  # no number or time holds a bar, and a split is faster than JSON
-    return f"unnest(string_split({literal('|'.join(texts))}, '|'))"
+        cursor.execute(
+            f"CREATE TABLE {scratch(self.table)} AS SELECT {columns} FROM (SELECT {given})", arrays
+        )

@@ -58,10 +58,13 @@ class FileTable(LazyTable):
 
     def attach(self, session: SqlSession, name: str, words: Words) -> Orders:
         if session.files.issuperset(self.files):
-            relation = session.cursor.sql(self._select(session.cursor))
-            labels = enumerate(map(quote, column_names(relation.columns)), 1)
-            renamed = ", ".join(f"#{place} AS {label}" for place, label in labels)
-            session.cursor.register(name, relation.project(renamed))
+            select = self._select(session.cursor)
+            relation = session.cursor.sql(select)
+            view = f"{quote(name)}({', '.join(map(quote, column_names(relation.columns)))})"
+            # Each binding reads the metadata of every file again.
+            session.cursor.execute(
+                f"CREATE OR REPLACE TEMPORARY VIEW {view} WITH (defer_binding) AS {select}"
+            )
         else:
             new_cursor = partial(session.another_cursor, session.open_files(self.files))
             select = self._select(new_cursor())

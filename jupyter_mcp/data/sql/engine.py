@@ -32,7 +32,7 @@ NO_EXTRAS: dict[str, str | bool | int | float | list[str]] = {
     "python_enable_replacements": False,  # otherwise SQL could read any Python variable
 }
 # Python objects reach DuckDB as text (frames/objects.py), so DuckDB must not infer their type.
-OBJECTS_AS_TEXT = "SET pandas_analyze_sample = 0"
+OBJECTS_AS_TEXT = "SET GLOBAL pandas_analyze_sample = 0"
 _STREAM_FAILED = "reading the Arrow source failed"
 
 
@@ -50,24 +50,27 @@ class Engine:
         """The bytes that one request may use."""
         return self.limits.max_memory_mb * MIB
 
-    def run(self, work: Callable[["SqlSession"], T], files: Collection[str] = ()) -> T:
+    def run(self, work: Callable[["SqlSession"], T]) -> T:
         """Call `work` with a new session, under the limits of time and memory.
 
         DuckDB's errors are raised as `ToolError`s. After a fatal error the next request gets a new
-        database. The session can read and also write `files`, so pass them only for SQL that is
-        known to do nothing but read.
+        database.
         """
         with self._request_lock:
-            settings, has_files = (self.memory, frozenset(files)), bool(files)
-            if has_files not in self._databases or self._databases[has_files][0] != settings:
-                self._databases[has_files] = settings, _locked_database(*settings)
-            session = SqlSession(self._databases[has_files][1], *settings)
+            session = SqlSession(self._database_for, self.memory)
             try:
                 return self.stoppably(lambda: session.perform(work), session.interrupt)
             except ToolError as error:
                 if error.code == "ENGINE_FAILED":
-                    del self._databases[has_files]
+                    self._databases.clear()
                 raise
+
+    def _database_for(self, files: frozenset[str]) -> Cursor:
+        """Return a locked database that may open exactly `files`. The last one is reused."""
+        settings, has_files = (self.memory, files), bool(files)
+        if has_files not in self._databases or self._databases[has_files][0] != settings:
+            self._databases[has_files] = settings, _locked_database(*settings)
+        return self._databases[has_files][1]
 
     def stoppably(self, work: Callable[[], T], interrupt: Callable[[], object]) -> T:
         """Run `work` under the limits of time and memory, calling `interrupt` to stop it.
@@ -104,11 +107,12 @@ class Engine:
 class SqlSession:
     """The cursors of one request. Closing them drops the request's views, macros and types."""
 
-    def __init__(self, database: Cursor, memory: int, files: frozenset[str]) -> None:
-        self.files = files
+    def __init__(self, database_for: Callable[[frozenset[str]], Cursor], memory: int) -> None:
+        self.files: frozenset[str] = frozenset()
         self.turns = Turns()
         self._memory = memory
-        self._database = database
+        self._database_for = database_for
+        self._database = database_for(self.files)
         self._cursors: list[Cursor] = []
         self._cursors_lock = threading.Lock()
         self.cursor = self.another_cursor()
@@ -123,6 +127,16 @@ class SqlSession:
         cursor = (database or self._database).cursor()
         self._cursors.append(cursor)
         return cursor
+
+    def allow_files(self, files: Collection[str]) -> None:
+        """Move to the database that may open `files`. Call this before creating any view or macro.
+
+        The session can then also write the files, so its SQL must be known to do nothing but read.
+        """
+        if files:
+            self.files = frozenset(files)
+            self._database = self._database_for(self.files)
+            self.cursor = self.another_cursor()
 
     def open_files(self, files: Collection[str]) -> Cursor:
         """Open a database that can reach `files`, for our own SQL. It closes with this request."""
@@ -159,7 +173,6 @@ class SqlSession:
     def perform(self, work: Callable[["SqlSession"], T]) -> T:
         """Call `work`, then close the cursors and reset the database for the next request."""
         try:
-            self.cursor.execute(OBJECTS_AS_TEXT)
             return work(self)
         finally:
             with self._cursors_lock:
@@ -183,7 +196,8 @@ def _locked_database(memory: int, files: Collection[str] = ()) -> Cursor:
         SET enable_external_access = false;
         SET memory_limit = '{memory}B';
         SET GLOBAL TimeZone = 'UTC';
-        SET allowed_configs = ['pandas_analyze_sample', 'TimeZone'];
+        {OBJECTS_AS_TEXT};
+        SET allowed_configs = ['TimeZone'];
         SET lock_configuration = true;
     """)
     return database

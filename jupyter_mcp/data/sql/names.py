@@ -15,7 +15,7 @@ def quote(name: str) -> str:
 
 
 def literal(text: str) -> str:
-    """Quote `text` as an SQL string. A bound parameter would make DuckDB import pandas."""
+    """Quote `text` as an SQL string."""
     return "'" + text.replace("'", "''") + "'"
 
 

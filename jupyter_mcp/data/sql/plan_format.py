@@ -101,6 +101,7 @@ _IN_TREES = {
     "map": "key",
     "select_list": "type STAR POSITIONAL_REFERENCE column_names",
     "from_table": "type TABLE_FUNCTION PIVOT ref_type NATURAL",
+    "qualified_name": "path",
     "left": "type BASE_TABLE table_name alias column_name_alias",
 }
 

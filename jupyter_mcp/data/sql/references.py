@@ -9,6 +9,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 import duckdb
@@ -24,6 +25,7 @@ Words = Collection[str] | None
 
 _LISTS_TABLES = re.compile(r"SHOW|INFORMATION_SCHEMA|SQLITE_\w+|DUCKDB_(?:TABLES|VIEWS|COLUMNS)")
 _TAKES_SQL_AS_TEXT = re.compile(r"query(_table)?|histogram(_values)?|pragma_(show|\w+_info)", re.I)
+_CATALOG = re.compile(r"current_setting|information_schema|(?:duckdb|pg|sqlite)_\w+", re.I)
 _REACH_ALL_COLUMNS = ("STAR", "POSITIONAL_REFERENCE", "PIVOT", "TABLE_FUNCTION")
 _READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
 _MOST_TOKENS = 300  # a syntax tree is a hundred times as long as its SQL, and can be as deep
@@ -86,8 +88,7 @@ def column_words(cursor: Cursor, query: Statement, tables: Collection[str]) -> W
         return None
     if _plainly_selects_all(query.tokens) or not knows_syntax_trees():
         return None
-    nodes: list[dict[str, Any]] = []
-    json.loads(serialized(cursor, "sql", query.sql), object_hook=nodes.append)
+    nodes = _syntax_nodes(cursor, query.sql)
     if nodes[-1]["error"] or any(map(_reaches_all_columns, nodes)):
         return None
     read = [node for node in nodes if node.get("type") == "BASE_TABLE"]
@@ -105,19 +106,28 @@ def column_words(cursor: Cursor, query: Statement, tables: Collection[str]) -> W
     return {token.name.lower() for token in query.tokens}
 
 
-def only_reads(cursor: Cursor, query: Statement) -> bool:
-    """Return True if a query has no way to write to a file, judging by its syntax tree.
+def may_open_files(cursor: Cursor, query: Statement) -> bool:
+    """Return True if a query can neither write a file nor learn its path, by its syntax tree.
 
-    A SELECT can write through a `COPY` in its `WITH` clause, or through a table function.
+    A SELECT can write through a `COPY` in its `WITH` clause, or through a table function. The paths
+    are in the database's settings, and in the SQL of its views.
     """
     if query.kind != "SELECT" or len(query.tokens) > _MOST_TOKENS or not knows_syntax_trees():
         return False
-    nodes: list[dict[str, Any]] = []
-    json.loads(serialized(cursor, "sql", query.sql), object_hook=nodes.append)
+    nodes = _syntax_nodes(cursor, query.sql)
     kinds = {kind for node in nodes if isinstance(kind := node.get("type"), str)}
     statements = {kind for kind in kinds if kind.endswith("_NODE")}
     is_select = "SELECT_NODE" in statements and statements <= _READING_NODES
-    return is_select and "TABLE_FUNCTION" not in kinds
+    names = (name for node in nodes for name in node.get("path", ()))
+    return is_select and "TABLE_FUNCTION" not in kinds and not any(map(_CATALOG.fullmatch, names))
+
+
+@lru_cache(maxsize=1)  # two checks read the tree of one request
+def _syntax_nodes(cursor: Cursor, sql: str) -> Sequence[dict[str, Any]]:
+    """Return every node of a query's syntax tree. The root is last."""
+    nodes: list[dict[str, Any]] = []
+    json.loads(serialized(cursor, "sql", sql), object_hook=nodes.append)
+    return nodes
 
 
 def _plainly_selects_all(tokens: Sequence[Token]) -> bool:

@@ -3,9 +3,9 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import cycle, islice
-from operator import itemgetter
+from functools import cached_property, partial
+from itertools import chain, cycle, islice
+from operator import add
 from typing import Any
 
 import duckdb
@@ -32,7 +32,7 @@ class Rows:
     Attributes:
         names: The name of each column.
         types: The SQL type of each column.
-        rows: The values, already converted for JSON.
+        columns: The values of each column, already converted for JSON. Empty if there is no row.
         truncated: Whether rows were left out.
         rows_bytes: The size of `rows` as JSON, if it was measured while fetching.
         zone: The time zone in which zoned times are shown.
@@ -40,10 +40,14 @@ class Rows:
 
     names: Sequence[str]
     types: Sequence[str]
-    rows: list[list[Any]]
+    columns: list[list[Any]]
     truncated: bool
     rows_bytes: int | None = None
     zone: str | None = None
+
+    @cached_property
+    def rows(self) -> list[list[Any]]:
+        return _rows_of(self.columns)
 
     def to_json(self) -> dict[str, Any]:
         columns = [{"name": n, "type": t} for n, t in zip(self.names, self.types, strict=True)]
@@ -89,27 +93,31 @@ class Bounds:
     def take(self, records: Iterable[Sequence[Any]]) -> tuple[list[list[Any]], bool, int]:
         """Convert records to JSON values until a limit is reached.
 
-        Return the rows, whether any record was left out, and the size of the rows' JSON in bytes.
+        Return the columns, whether any record was left out, and the bytes of the rows' JSON.
         """
         records = iter(records)
         length = 0  # of the rows' JSON, without its opening bracket
-        rows: list[list[Any]] = []
+        count = 0
+        columns: list[list[Any]] = []
         # Converting whole columns is fast. The batches double, so few rows are converted in vain.
-        while batch := list(islice(records, min(len(rows) + 1, self.rows - len(rows)))):
-            cells = map(self._column, columns_of(batch))
-            rows += map(list, zip(*cells, strict=True))
-            length += json_length(rows[-len(batch) :]) - 1
+        while batch := list(islice(records, min(count + 1, self.rows - count))):
+            cells = list(map(self._column, columns_of(batch)))
+            columns = list(map(add, columns, cells)) if count else cells
+            count += len(batch)
+            # As rows, the same cells have a pair of brackets for each row instead of each column.
+            length += json_length(cells) - 1 + len("[]") * (len(batch) - len(cells))
             if length > self.characters:
+                rows = _rows_of(columns)
                 while rows and length > self.characters:
                     length -= json_length(left_out := rows.pop()) + 1
                 # A first row that is too long by itself is better seen in part than not at all.
                 if not rows:
                     rows = [list(map(shorten, left_out))]
-                    return rows, True, json_length(rows)
-                return rows, True, length + 1
-        return rows, next(records, None) is not None, length + 1 if rows else len("[]")
+                    return columns_of(rows), True, json_length(rows)
+                return columns_of(rows), True, length + 1
+        return columns, next(records, None) is not None, length + 1 if count else len("[]")
 
-    def _column(self, values: list[Any]) -> Sequence[Any]:
+    def _column(self, values: list[Any]) -> list[Any]:
         cells = encoding.Encoder().column(values, sys.maxsize)
         if self.cell is None or {str, list, dict}.isdisjoint(map(type, cells)):
             return cells
@@ -117,12 +125,17 @@ class Bounds:
 
 
 def columns_of(rows: Sequence[Sequence[Any]]) -> list[list[Any]]:
-    """Transpose rows into columns.
+    """Transpose rows of one length into columns.
 
     `zip(*rows)` would make an iterator for each row, and so many objects set off the garbage
     collector.
     """
-    return [list(map(itemgetter(at), rows)) for at in range(len(rows[0]) if rows else 0)]
+    cells, width = list(chain.from_iterable(rows)), len(rows[0]) if rows else 0
+    return [cells[at::width] for at in range(width)]
+
+
+def _rows_of(columns: Sequence[Sequence[Any]]) -> list[list[Any]]:
+    return list(map(list, zip(*columns, strict=True)))
 
 
 def fetch(relation: Relation, bounds: Bounds) -> Rows:

@@ -345,5 +345,5 @@ def test_a_table_that_is_named_inside_a_string_is_found(source):
 
 @pytest.mark.parametrize("bounds", [Bounds(0), Bounds(5), Bounds(50, 60), Bounds(50, 3)])
 def test_rows_know_the_size_of_their_json(bounds):
-    rows, _, size = bounds.take([(n, "é" * n) for n in range(20)])
-    assert size == json_length(rows)
+    columns, _, size = bounds.take([(n, "é" * n) for n in range(20)])
+    assert size == json_length(list(zip(*columns, strict=True)))
