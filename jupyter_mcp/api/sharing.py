@@ -73,9 +73,9 @@ def share(
         if name in data.variables.shared:
             data.remove(name)  # with its plans and recovery points, which show the variable
     data.variables.give(given)
-    data.notes = data.notes | notes
     ensure_serving()
     runtime.served.refresh()
+    data.add_notes(notes)  # last, since the descriptions may be of tables that this call shares
     return sharing
 
 

@@ -1,7 +1,8 @@
 """Everything that one notebook shares, and the lookup of a database by its name."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import duckdb
@@ -19,8 +20,10 @@ from jupyter_mcp.data.frames.libraries import as_frame
 from jupyter_mcp.data.lazy.kinds import tables_in, why_no_table
 from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.data.sql.engine import Engine
-from jupyter_mcp.errors import ToolError
-from jupyter_mcp.system.wording import counted
+from jupyter_mcp.data.sql.names import quote
+from jupyter_mcp.data.sql.rows import Bounds
+from jupyter_mcp.errors import ToolError, UsageError
+from jupyter_mcp.system.wording import counted, did_you_mean
 
 # The names of the two built-in databases.
 VARIABLES = "variables"
@@ -148,6 +151,32 @@ class SharedData:
                 entry |= {"table": True} if tables == [name] else {"tables": tables}
             entries.append(entry)
         return entries
+
+    def add_notes(self, notes: Mapping[str, str]) -> None:
+        """Store descriptions by lower-case name. Store none if one describes nothing shared."""
+        for name in (name for name, text in notes.items() if text):  # an empty text removes one
+            try:
+                known = self._describable(name)
+            except ToolError as error:
+                raise UsageError(f"{name} cannot be described. {error.message}") from None
+            if name not in known:
+                advice = did_you_mean(name, known) or "Share its table first."
+                raise UsageError(f"There is no shared table or column {name} to describe. {advice}")
+        self.notes = self.notes | dict(notes)
+
+    def _describable(self, wanted: str) -> set[str]:
+        """Return the names of the variables and tables, and of the columns that `wanted` may be."""
+        names = {*self.variables.shared, *self.variables.given}
+        for database in self.databases().values():
+            tables: Sequence[str] = ()
+            with suppress(ToolError):  # one closed connection must not hide the others
+                tables = database.table_names()
+            for table in tables:
+                names.add(table)
+                if wanted.startswith(f"{table.lower()}."):
+                    empty = database.select(f"SELECT * FROM {quote(table)} LIMIT 0", Bounds(0))
+                    names.update(f"{table}.{column}" for column in empty.names)
+        return {name.lower() for name in names}
 
     def note_on(self, *path: str) -> dict[str, str]:
         """Return the user's description of a table or of its column, as a field of a report."""

@@ -1,6 +1,7 @@
 """Tables that are not frames in a variable: files, deferred queries, and frames in a dict."""
 
 import datetime
+import sqlite3
 from pathlib import Path
 
 import duckdb
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from jupyter_mcp.data.lazy.kinds import as_table
+from jupyter_mcp.errors import UsageError
 from support.data import Notebook, refused
 
 ROWS = 120_000  # several batches
@@ -154,6 +156,25 @@ def test_a_shared_file_makes_no_other_file_reachable_and_cannot_be_written(tmp_p
     assert shared.read_text() == "a\n1\n"
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "SELECT current_setting('allowed_paths')",
+        "SELECT 'allowed_paths'.CURRENT_SETTING()",
+        "FROM pg_catalog.pg_settings",
+        "FROM duckdb_settings()",
+        "FROM duckdb_views",
+        "FROM information_schema.views",
+        "FROM sqlite_temp_master",
+        "DESCRIBE t",
+    ],
+)
+def test_sql_cannot_learn_the_path_of_a_shared_file(file, source):
+    rows = Notebook(t=file).rows(f"SELECT s FROM ({source}) s, (FROM t LIMIT 1)")
+    assert rows
+    assert file.parent.name not in str(rows)
+
+
 def test_a_csv_file_gets_the_types_that_fit_all_its_rows_as_it_is_now(tmp_path):
     path = tmp_path / "prices.csv"
     path.write_text("\ufeffcode;price\r\n" + "007;1\r\n" * 30_000 + '"#a;b";1.5\r\n', newline="")
@@ -190,6 +211,34 @@ def test_a_csv_file_that_is_no_plain_table_is_refused_with_the_cause(tmp_path, t
     (path := tmp_path / "t.csv").write_text(text)
     with refused("SQL_ERROR", cause):
         Notebook(t=path).rows("FROM t")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"a,b\r\n1,2\n3,4\n", "mixes line ends"),
+        *(("a,b\nZoë,2\n".encode(encoding), "not UTF-8") for encoding in ("cp1252", "utf-16")),
+        ("a,b\n1,2\n".encode("utf-16-le"), "not UTF-8"),
+    ],
+)
+def test_a_csv_file_that_duckdb_cannot_read_is_refused_with_the_cause(tmp_path, content, cause):
+    (path := tmp_path / "t.csv").write_bytes(content)
+    with refused("SQL_ERROR", cause, "pd.read_csv"):
+        Notebook(t=path).rows("FROM t")
+
+
+def test_only_a_shared_variable_table_or_column_can_be_described(file):
+    db, closed = sqlite3.connect(":memory:"), duckdb.connect()
+    db.execute('CREATE TABLE "a.b" (Net)')
+    closed.close()
+    data = Notebook(trips=file, closed=closed, db=db, rate=2).data
+    good = {"trips": "x", "trips.zone": "x", "a.b.net": "x", "rate": "x", "gone.column": ""}
+    for name, advice in [("trips.zome", "trips.zone"), ("trip", "trips"), ("q.x", "Share its")]:
+        with pytest.raises(UsageError, match=advice):
+            data.add_notes(good | {name: "x"})
+    assert not data.notes
+    data.add_notes(good)
+    assert data.note_on("a.b", "Net") == {"about": "x"}
 
 
 def test_a_folder_above_a_path_does_not_add_or_replace_a_column(tmp_path):

@@ -6,6 +6,7 @@ with all the rows, it guesses where a file is ambiguous, so its findings are che
 
 import re
 
+import duckdb
 from duckdb import DuckDBPyConnection as Cursor
 
 from jupyter_mcp.data.sql.names import literal, quote
@@ -22,13 +23,23 @@ _OPTIONS = {
     "timestampformat": "TimestampFormat",
 }
 _FORMATS = {"DATE": "dateformat", "TIMESTAMP": "timestampformat"}
+_NOT_UTF_8 = "its encoding is not UTF-8 (in Excel, save it as CSV UTF-8)"
+# By words in DuckDB's error, whose own advice names options that a host cannot give.
+_CAUSES = {
+    "not utf-8 encoded": _NOT_UTF_8,
+    "detect the CSV parsing dialect": "it mixes line ends (CRLF, LF, CR), or has a stray quote",
+}
 
 
 def csv_layout(cursor: Cursor, file: str) -> str:
     """Return the options for `file`, a SQL literal. Raise `ToolError` if it is no plain table."""
     sniffed = f"sniff_csv({file}, sample_size = -1, comment = '', hive_partitioning = false)"
     wanted = ", ".join(f"{column}::VARCHAR" for column in _OPTIONS.values())
-    [(columns, *values)] = cursor.sql(f"SELECT Columns, {wanted} FROM {sniffed}").fetchall()
+    try:
+        [(columns, *values)] = cursor.sql(f"SELECT Columns, {wanted} FROM {sniffed}").fetchall()
+    except duckdb.InvalidInputException as error:
+        cause = next((cause for words, cause in _CAUSES.items() if words in str(error)), None)
+        raise _not_a_table(cause) if cause else error from None
     options = {
         option: "" if value == "(empty)" else value
         for option, value in zip(_OPTIONS, values, strict=True)
@@ -59,6 +70,8 @@ def _check_shape(types: dict[str, str], options: dict[str, str]) -> None:
     has_header = options["header"] == "true"
     is_all_text = set(types.values()) == {"VARCHAR"}
     first, *others = types
+    if "\0" in first:  # UTF-16 without a byte order mark
+        raise _not_a_table(_NOT_UTF_8)
     skips_data = options["skip"] != "0" and (is_all_text or not has_header)
     is_unsplit = not others and any(mark in first for mark in ",;\t|" if mark != options["delim"])
     if skips_data or is_unsplit:
