@@ -76,7 +76,7 @@ def sql_for(names, updated, deleted):
     itself = ", ".join(f'"{name}" = "{name}"' for name in names)
     update = f"UPDATE t SET n = n + 100, {itself} WHERE list_contains({sorted(updated)}::INT[], id)"
     delete = f"DELETE FROM t WHERE list_contains({sorted(deleted)}::INT[], id)"
-    return f"{update}; {delete}" if deleted else update  # which, alone, copies only its own rows
+    return f"{update}; {delete}" if deleted else update  # which, alone, loads no rows
 
 
 def check(build, assert_same, picks, names, updated, deleted):

@@ -30,7 +30,8 @@ def is_rounded(value: str, sql_type: DuckDBPyType) -> str | None:
     if sql_type.id == "double":
         digits = f"regexp_full_match({value}::VARCHAR, '-?[0-9]+')"
         whole = f"TRY_CAST({value}::VARCHAR AS HUGEINT)"
-        return f"({digits} AND {whole} <> TRY_CAST({stored} AS HUGEINT))"
+        is_large = f"abs({stored}) >= {2**53}"  # smaller integers fit, and the rest is slow
+        return f"({is_large} AND {digits} AND {whole} <> TRY_CAST({stored} AS HUGEINT))"
     wide = _widened(sql_type)
     if wide == str(sql_type):
         return None

@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection as Cursor
 
 from jupyter_mcp.data.changes.scratch_tables import Original, ScratchTable
 from jupyter_mcp.data.frames.outcome import Outcome
-from jupyter_mcp.data.frames.positions import rowid_in
+from jupyter_mcp.data.frames.positions import Positions, rowid_in
 from jupyter_mcp.data.sql.names import literal, quote
 from jupyter_mcp.data.sql.rows import SAMPLE_ROWS, sample
 from jupyter_mcp.data.sql.unreadable import UNREADABLE_TYPE
@@ -74,18 +74,14 @@ def table_report(scratch_table: ScratchTable, outcome: Outcome, words: Collectio
     return report | {key: value for key, value in optional.items() if value}
 
 
-def _updated_rows(outcome: Outcome) -> str:
-    """Return a query for the rows in which any column changed, or "" if there are none."""
-    return " UNION ALL ".join(
-        f"FROM {column.changed.table}" for column in outcome.columns if column.changed
-    )
-
-
 def _count_updated(outcome: Outcome) -> int:
-    counts = [len(column.changed) for column in outcome.columns if column.changed]
-    if len(counts) < 2:
-        return sum(counts)
-    distinct = f"SELECT count(DISTINCT place) FROM ({_updated_rows(outcome)})"
+    """Return the number of rows in which any column changed."""
+    changed = [column.changed for column in outcome.columns if column.changed]
+    most = max(map(len, changed), default=0)
+    if len(changed) < 2 or most == outcome.rows - outcome.added:
+        return most
+    rows = " UNION ALL ".join(f"FROM {positions.table}" for positions in changed)
+    distinct = f"SELECT count(DISTINCT place) FROM ({rows})"
     return int(outcome.cursor.execute(distinct).fetchall()[0][0])
 
 
@@ -170,10 +166,6 @@ def _samples(original: Original | None, outcome: Outcome, words: Collection[str]
     def after(names: Sequence[str], where: str) -> list[Report]:
         return sample(outcome.cursor.sql(outcome.select(_column_list(names), where)))
 
-    def first_rows(query: str) -> list[int]:
-        first = f"SELECT DISTINCT place FROM ({query}) ORDER BY place LIMIT {SAMPLE_ROWS}"
-        return [row for (row,) in outcome.cursor.execute(first).fetchall()]
-
     samples: Report = {}
     if outcome.added:
         new_rows = f"rowid >= {outcome.original_rows}" if original else ""
@@ -185,14 +177,12 @@ def _samples(original: Original | None, outcome: Outcome, words: Collection[str]
         return sample(original.cursor.sql(original.select(_column_list(names), where)))
 
     if outcome.removed:
-        first = rowid_in(first_rows(f"FROM {outcome.removed.table}"))
+        first = rowid_in(outcome.removed.first(outcome.cursor, SAMPLE_ROWS))
         samples["removed"] = before(_shown(old_names, named), first)
     touched = {name for name, column in columns.items() if column.is_rewritten or column.changed}
     sources = {column.source for column in outcome.columns}
     dropped = [name for place, name in enumerate(old_names) if place not in sources]
-    if (touched or dropped) and (
-        rows := first_rows(_updated_rows(outcome) or _first_remaining_rows(outcome))
-    ):
+    if (touched or dropped) and (rows := _first_updated_rows(outcome)):
         shown = _shown(list(columns), touched, named)
         places = (columns[name].source for name in shown)
         names = [old_names[place] for place in places if place is not None]
@@ -202,10 +192,14 @@ def _samples(original: Original | None, outcome: Outcome, words: Collection[str]
     return samples
 
 
-def _first_remaining_rows(outcome: Outcome) -> str:
-    """Return a query for some original rows that were not deleted, including the first."""
+def _first_updated_rows(outcome: Outcome) -> list[int]:
+    """Return the first rows with a changed value, or else the first rows that were not deleted."""
+    firsts = (column.changed.first(outcome.cursor, SAMPLE_ROWS) for column in outcome.columns)
+    if changed := {row for rows in firsts for row in rows}:
+        return sorted(changed)[:SAMPLE_ROWS]
     enough = min(outcome.original_rows, len(outcome.removed) + SAMPLE_ROWS)
-    return f"SELECT range AS place FROM range({enough}) EXCEPT FROM {outcome.removed.table}"
+    remaining = f"(SELECT range AS place FROM range({enough}) EXCEPT FROM {outcome.removed.table})"
+    return Positions(remaining, enough).first(outcome.cursor, SAMPLE_ROWS)
 
 
 def receipt(report: Report) -> Report:

@@ -6,7 +6,9 @@ it is in the user's frame, with its dtype.
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from duckdb import DuckDBPyConnection as Cursor
 from duckdb.sqltypes import DuckDBPyType
@@ -36,23 +38,26 @@ class Original:
     """A scratch table as it was before the plan changed it.
 
     Attributes:
-        cursor: A cursor whose transaction began before the first change, and so sees the old rows.
+        cursor: A cursor that sees the old rows in `table`, such as one whose transaction began
+            before the first change.
         columns: The SQL type of each column that was copied.
-        copied_rows: If only the rows that one UPDATE matches were copied, the table that gives each
-            row's position in the user's table. Otherwise None.
         all_columns: If only some columns were copied, the names of all the columns.
     """
 
     cursor: Cursor
+    table: str
     name: str
     rows: int
     columns: dict[str, str]
-    copied_rows: str | None = None
     all_columns: Sequence[str] = ()
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self.columns)
 
     def select(self, columns: str, where: str) -> str:
         """Return a query for the old rows. In `where`, `rowid` is a row's original position."""
-        return ordered_select(scratch(self.name), self.copied_rows, columns, where)
+        return ordered_select(self.table, None, columns, where)
 
 
 @dataclass
@@ -102,6 +107,10 @@ class ScratchTable:
 
     def count(self) -> int:
         return self._run_for_count(f"SELECT count(*) FROM {self.table}")
+
+    def with_rows(self) -> AbstractContextManager[None]:
+        """Return a context in which a query of `table` sees all the table's rows."""
+        return nullcontext()
 
     def changed_rows(self) -> int:
         """Return the number of rows that count towards the limit `max_changed_rows`."""
@@ -163,8 +172,6 @@ class ScratchTable:
         if self.original is None:
             self._run_for_count(f"{head} {tail}")
             return
-        if self.original.copied_rows is not None:
-            tail = ""  # the WHERE clause chose these rows, and may be volatile, like random()
         for name in self.sources.keys() & targets:
             self.tracker.save_column(self.table, name, self.sources[name])
         is_limited = self.limits.max_changed_rows < UNLIMITED
@@ -240,10 +247,7 @@ class ScratchTable:
         `zone` is the time zone for TIMESTAMPTZ columns that have no zone of their own.
         """
         original = self.original
-        as_new = Outcome.of_new_table(self.cursor, self.table, self.name)
-        as_new = replace(
-            as_new, columns=[self._with_metadata(column, zone) for column in as_new.columns]
-        )
+        as_new = self._as_new_table(zone)
         if original is None:
             return as_new
         removed = self.tracker.removed(self.table, original.rows) if self.deleted else NO_ROWS
@@ -260,7 +264,6 @@ class ScratchTable:
         outcome = replace(
             as_new,
             columns=columns,
-            rows=as_new.rows if original.copied_rows is None else original.rows,
             origin=original.name,
             original_rows=original.rows,
             removed=removed,
@@ -272,6 +275,10 @@ class ScratchTable:
             raise unsupported(f"The rows of {self.name} could not be followed through this SQL.")
         return outcome
 
+    def _as_new_table(self, zone: str) -> Outcome:
+        new = Outcome.of_new_table(self.cursor, self.table, self.name)
+        return replace(new, columns=[self._with_metadata(column, zone) for column in new.columns])
+
     def _with_metadata(self, column: ColumnOutcome, zone: str) -> ColumnOutcome:
         """Return `column` with its time zone or its category order."""
         if column.type in ZONED_TYPES:
@@ -282,7 +289,7 @@ class ScratchTable:
         """Add the columns that were never copied to this table's `outcome`, as unchanged."""
         if not (self.original and self.original.all_columns):
             return outcome
-        loaded = list(self.original.columns)
+        loaded = self.original.names
         kept = {loaded[c.source]: c for c in outcome.columns if c.source is not None}
         columns = []
         for place, name in enumerate(self.original.all_columns):

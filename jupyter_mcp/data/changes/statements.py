@@ -6,7 +6,7 @@ scratch tables in the engine.
 
 import re
 from dataclasses import dataclass
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 
 from jupyter_mcp.data.sql.names import quote
 from jupyter_mcp.data.sql.parser import Statement, Token, tokenized
@@ -21,6 +21,12 @@ _KINDS = ("INSERT", "UPDATE", "DELETE", "ALTER", "CREATE", "DROP", "MULTI")
 _MAY_READ_UNNAMED_COLUMNS = re.compile(
     r"FROM|TABLE|COLUMNS|(?:UN)?PIVOT\w*|SUMMARIZE|DESC(?:RIBE)?|SHOW|.*#.*"
 )
+# This pattern reads tokens that are joined by NUL, which no SQL contains.
+_FROM_WITHOUT_TABLE = re.compile(r"\0(?:IS(?:\0NOT)?\0DISTINCT|EXTRACT\0\(\0\w+)\0FROM(?=\0)")
+_DECLARES_MORE = {
+    *("AS", "CHECK", "COLLATE", "CONSTRAINT", "FOREIGN", "GENERATED", "NULL", "PRIMARY"),
+    *("REFERENCES", "UNIQUE", "."),  # a dot names a field of a STRUCT
+}
 
 
 @dataclass(frozen=True)
@@ -79,24 +85,46 @@ class Write:
             return False
         if self.verb == "DELETE" and self.find("USING"):
             return False
-        return not any(_MAY_READ_UNNAMED_COLUMNS.fullmatch(token.word) for token in self.rest)
+        words = _FROM_WITHOUT_TABLE.sub("", "\0".join(token.word for token in self.rest))
+        return not any(map(_MAY_READ_UNNAMED_COLUMNS.fullmatch, words.split("\0")))
 
-    def standalone_where(self) -> str | None:
-        """Return the WHERE clause of an UPDATE that needs only the rows that it matches.
+    def writes_only_columns(self) -> bool:
+        """Return True for a self-contained UPDATE, and for an ALTER of a column's name or type.
 
-        Return None for any other statement, including an UPDATE that might read other rows through
-        a subquery, a FROM clause or `rowid`.
+        Adding and dropping a column count too. A default, a constraint or a collation does not.
         """
-        where = self.find("WHERE")
-        if self.statement.tokens[0].word != "UPDATE" or where is None:
-            return None
-        names = (self.table.lower(), self.alias.lower())
-        tokens = self.statement.tokens[self.find("SET") :]
-        for token, after in zip_longest(tokens, tokens[1:]):
-            is_table = token.name.lower() in names and not (after and after.word == ".")
-            if is_table or token.word == "FROM" or token.name.lower() == "rowid":
-                return None
-        return self.statement.text(where)
+        words = {token.word for token in self.rest}
+        if not self.is_self_contained() or "DEFAULT" in words:
+            return False
+        if self.verb != "ALTER":
+            return self.verb == "UPDATE"
+        declaration = self.statement.tokens[self.place + 1 : self.find("USING")]
+        is_plain = _DECLARES_MORE.isdisjoint(token.word for token in declaration)
+        action = self.rest[0].word
+        return is_plain and (action in ("ADD", "DROP", "RENAME") or bool(self.type_change()))
+
+    def as_updates_of_new_columns(self) -> list["Write"]:
+        """Turn `CREATE OR REPLACE TABLE t AS SELECT *, a AS x FROM t` into `UPDATE t SET x = a`.
+
+        Return one UPDATE for each new column, or nothing for a statement of any other form.
+        """
+        tokens = self.statement.tokens
+        start, end = self.place + 4, len(tokens) - 2
+        opening = [token.word for token in tokens[self.place + 1 : start + 1]]
+        if not self.replaces or opening != ["AS", "SELECT", "*", ","]:
+            return []
+        if tokens[end].word != "FROM" or tokens[-1].name.lower() != self.table.lower():
+            return []
+        commas = [at for at in range(start, end) if (tokens[at].word, tokens[at].depth) == (",", 0)]
+        updates = []
+        for comma, stop in pairwise([*commas, end]):
+            name = tokens[stop - 1].name
+            if stop - comma < 4 or tokens[stop - 2].word != "AS" or name.lower() == "rowid":
+                return []
+            value = self.statement.text(comma + 1, stop - 2)
+            sql = f"UPDATE {quote(self.table)} SET {quote(name)} = {value}"
+            updates.append(Write(tokenized("UPDATE", sql), "UPDATE", place=1))
+        return updates
 
     def type_change(self) -> tuple[str, str, str | None] | None:
         """Return the column, the type and the USING expression of ALTER COLUMN … TYPE.

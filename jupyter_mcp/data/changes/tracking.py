@@ -94,7 +94,7 @@ class RowTracker:
         values = f"SELECT rowid AS place, {quote(name)} AS now FROM {placed(table, self.moves)}"
         return self.store(
             f"SELECT place FROM ({values}) JOIN {self._old_values[source]} USING (place) "
-            f"WHERE place < {original_rows} AND ({_differs(sql_type)})"
+            f"WHERE place < {original_rows} AND ({differs('was', 'now', sql_type)})"
         )
 
     def removed(self, table: str, original_rows: int) -> Positions:
@@ -105,10 +105,11 @@ class RowTracker:
         )
 
 
-def _differs(sql_type: DuckDBPyType) -> str:
-    """Return a SQL condition that is true unless the values `was` and `now` are identical."""
+def differs(was: str, now: str, sql_type: DuckDBPyType) -> str:
+    """Return a SQL condition that is true unless the values in two columns are identical."""
+    distinct = f"{was} IS DISTINCT FROM {now}"
     if _EQUAL_MEANS_SAME.fullmatch(sql_type.id):
-        return "was IS DISTINCT FROM now"
+        return distinct
     if sql_type.id in ("float", "double"):
-        return "was IS DISTINCT FROM now OR (was = 0 AND signbit(was) <> signbit(now))"
-    return "was::VARCHAR IS DISTINCT FROM now::VARCHAR"  # to SQL, a month equals 30 days
+        return f"{distinct} OR ({was} = 0 AND signbit({was}) <> signbit({now}))"
+    return f"{was}::VARCHAR IS DISTINCT FROM {now}::VARCHAR"  # to SQL, a month equals 30 days

@@ -78,7 +78,7 @@ class Workspace(Generic[V]):
             report["sql" if kind == "sql" else "summary"] = summary
             if preview.results:
                 report["results"] = preview.results
-            return Plan(plan_id, kind, summary, report, preview.before, after)
+            return Plan(plan_id, kind, summary, report, preview.tables.before, after)
 
         plan = self.store.engine.run(make_plan)
         shown = fit_report(plan.report, max_report)

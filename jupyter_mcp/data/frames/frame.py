@@ -63,6 +63,11 @@ class Frame(ABC):
         return len(self.value)
 
     @property
+    def is_series(self) -> bool:
+        """Whether `value` is a series, which cannot get a second column."""
+        return False
+
+    @property
     @abstractmethod
     def size(self) -> int:
         """The approximate size in bytes, not counting the Python objects in the cells."""

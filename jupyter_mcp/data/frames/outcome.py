@@ -26,6 +26,7 @@ class ColumnOutcome:
         changed: If the column is not rewritten, the positions of the rows whose value changed.
         zone: The time zone of the column's values, if they have one.
         order: The column's categories before the preview, if they have an order of their own.
+        values: A query for the column's new values in row order, if the table does not hold them.
     """
 
     name: str
@@ -35,6 +36,7 @@ class ColumnOutcome:
     changed: Positions = NO_ROWS
     zone: str | None = None
     order: Sequence[str] = ()
+    values: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Outcome:
     """One table after a preview, and how it differs from the original.
 
     Attributes:
-        table: The SQL name under which `cursor` can read the table.
+        table: The SQL name under which `cursor` can read the table. If the columns have `values`,
+            it holds only the rows for the samples.
         origin: The table's name before the preview, or None for a new table.
         removed: The positions of the deleted rows.
         moves: The table of the rows whose `rowid` is not their position, or None.
@@ -81,14 +84,16 @@ class Outcome:
     def new_values(self, column: ColumnOutcome) -> Relation:
         """Return the changed and added values of `column`, in row order."""
         name = quote(column.name)
-        if column.is_rewritten:
-            return self.cursor.sql(self.select(name))
-        where = column.changed.condition
-        if self.added:
+        where = "" if self.replaces_all(column) else column.changed.condition
+        if where and self.added:
             where += f" OR rowid >= {self.original_rows}"
-        return self.cursor.sql(
-            self.select(f"{name}::VARCHAR {name}" if column.order else name, where)
-        )
+        relation = self.cursor.sql(column.values or self.select(name, where))
+        is_text = column.order and not column.is_rewritten
+        return relation.project(f"{name}::VARCHAR AS {name}") if is_text else relation
+
+    def replaces_all(self, column: ColumnOutcome) -> bool:
+        """Return True if `new_values` gives the whole column, so that no old value stays."""
+        return column.is_rewritten or len(column.changed) + self.added == self.rows
 
     def note_categories(self, column: str, new: Sequence[object]) -> None:
         """Add a note that `column` gains the categories in `new`."""

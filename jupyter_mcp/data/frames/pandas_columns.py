@@ -187,6 +187,8 @@ def patched_series(old: Any, outcome: Outcome, column: ColumnOutcome) -> Any:
 
 def _spliced(old: Any, written: Any, outcome: Outcome, column: ColumnOutcome) -> Any:
     """Merge the `written` values into `old`, and drop the deleted rows. The dtypes must match."""
+    if outcome.replaces_all(column):
+        return as_series(written)
     if isinstance(old.dtype, np.dtype) and not (outcome.added or outcome.removed):
         values = old.to_numpy(copy=True)  # the usual change, in a third of the time
         values[_fetched(outcome, column.changed)] = written.to_numpy()

@@ -53,7 +53,7 @@ class PandasFrame(Frame):
             self.numbered |= self.value.index.is_(other.value.index)
 
     @property
-    def _is_series(self) -> bool:
+    def is_series(self) -> bool:
         return isinstance(self.value, pd.Series)
 
     @property
@@ -61,7 +61,7 @@ class PandasFrame(Frame):
         """The column labels. A Series has one label, its name."""
         return (
             pd.Index([self.value.name], tupleize_cols=False)
-            if self._is_series
+            if self.is_series
             else self.value.columns
         )
 
@@ -76,7 +76,7 @@ class PandasFrame(Frame):
 
     @cached_property
     def size(self) -> int:
-        dtypes = [self.value.dtype] if self._is_series else self.value.dtypes
+        dtypes = [self.value.dtype] if self.is_series else self.value.dtypes
         return self.rows * 8 * self._index_columns + sum(
             self.rows * dtype.itemsize if isinstance(dtype, np.dtype) else self.column(place).nbytes
             for place, dtype in enumerate(dtypes, self._index_columns)
@@ -106,7 +106,7 @@ class PandasFrame(Frame):
         return value
 
     def _mutable_columns(self) -> Iterable[Sequence[Any]]:
-        dtypes = [self.value.dtype] if self._is_series else self.value.dtypes
+        dtypes = [self.value.dtype] if self.is_series else self.value.dtypes
         places = (
             place for place, dtype in enumerate(dtypes, self._index_columns) if dtype.kind == "O"
         )
@@ -128,7 +128,7 @@ class PandasFrame(Frame):
             ["index"] if len(levels) == 1 else [f"level_{level}" for level in range(len(levels))]
         )
         levels = [own if name is None else name for name, own in zip(levels, unnamed, strict=True)]
-        labels = ["value"] if self._is_series and self.value.name is None else list(self._labels)
+        labels = ["value"] if self.is_series and self.value.name is None else list(self._labels)
         names = column_names([*labels, *levels])
         return names[len(labels) :] + names[: len(labels)]
 
@@ -136,14 +136,14 @@ class PandasFrame(Frame):
         if place < self._index_columns:
             return as_series(self.value.index.get_level_values(place))
         return as_series(
-            self.value if self._is_series else self.value.iloc[:, place - self._index_columns]
+            self.value if self.is_series else self.value.iloc[:, place - self._index_columns]
         )
 
     def column_zones(self) -> Iterable[tzinfo | str | None]:
         index = self.value.index
         levels = getattr(index, "levels", [index])[: self._index_columns]
         yield from map(zone_of, levels)
-        dtypes = [self.value.dtype] if self._is_series else self.value.dtypes
+        dtypes = [self.value.dtype] if self.is_series else self.value.dtypes
         for place, dtype in enumerate(dtypes, self._index_columns):
             yield zone_of(self.column(place)) if dtype.kind in "MO" else None
 
@@ -286,7 +286,7 @@ class PandasFrame(Frame):
 
     def _assembled(self, series: list[Any], labels: Any, outcome: Outcome) -> Any:
         """Build a DataFrame or Series of the same class as `value` from these columns."""
-        if not self._is_series:
+        if not self.is_series:
             return self._frame_of(series, labels, outcome.rows)
         if len(series) != 1:
             raise not_one_column(outcome)

@@ -37,9 +37,13 @@ _READABLE_DTYPES = {
 class PolarsFrame(Frame):
     """A polars DataFrame or Series."""
 
+    @property
+    def is_series(self) -> bool:
+        return isinstance(self.value, pl.Series)
+
     @cached_property
     def _series(self) -> list[pl.Series]:
-        return [self.value] if isinstance(self.value, pl.Series) else self.value.get_columns()
+        return [self.value] if self.is_series else self.value.get_columns()
 
     @property
     def size(self) -> int:
@@ -58,7 +62,7 @@ class PolarsFrame(Frame):
 
     def _like(self, series: list[pl.Series]) -> Self:
         """Wrap these columns as a Series if `value` is a Series, and otherwise as a DataFrame."""
-        return type(self)(series[0] if isinstance(self.value, pl.Series) else pl.DataFrame(series))
+        return type(self)(series[0] if self.is_series else pl.DataFrame(series))
 
     def _mutable_columns(self) -> Iterable[Sequence[Any]]:
         return (series.to_list() for series in self._series if series.dtype == pl.Object)
@@ -69,7 +73,7 @@ class PolarsFrame(Frame):
 
     @cached_property
     def names(self) -> list[str]:
-        unnamed = "value" if isinstance(self.value, pl.Series) else ""
+        unnamed = "value" if self.is_series else ""
         return column_names(series.name or unnamed for series in self._series)
 
     def column(self, place: int) -> pl.Series:
@@ -122,7 +126,7 @@ class PolarsFrame(Frame):
         return bool(values.dtype == pl.Duration("ns") and (values.to_physical() % 1000 != 0).any())
 
     def patched(self, outcome: Outcome) -> Self:
-        if isinstance(self.value, pl.Series) and len(outcome.columns) != 1:
+        if self.is_series and len(outcome.columns) != 1:
             raise not_one_column(outcome)
         names, old = self.names, self._series
         series = []
@@ -212,6 +216,8 @@ def _patched(old: pl.Series, outcome: Outcome, column: ColumnOutcome) -> pl.Seri
             note_first_values(outcome, column, written.dtype)
             old = old.cast(written.dtype)
         pool = [old, _cast_exactly(written, old.dtype, column.name).alias(old.name)]
+        if outcome.replaces_all(column):
+            return pool[1]
     elif not outcome.removed:
         return old
     if old.dtype in (pl.Int64, pl.Float64) and not (outcome.added or outcome.removed):
@@ -237,6 +243,8 @@ def _fetched(outcome: Outcome, rows: Positions) -> pl.Series:
 
 def _cast_exactly(written: pl.Series, dtype: pl.DataType, name: str) -> pl.Series:
     """Cast `written` to `dtype`, or raise `ToolError` if that would change a value."""
+    if written.dtype == dtype:
+        return written
     if dtype == pl.Null:
         return pl.Series(written.to_list(), dtype=dtype)
     try:

@@ -3,17 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from duckdb import DuckDBPyConnection as Cursor
+
 
 @dataclass(frozen=True)
 class Positions:
     """A set of rows, each identified by its position in the original table.
 
     Attributes:
-        table: The SQL table that lists the rows in its column `place`, in no particular order.
+        table: The SQL table that lists the rows in its column `place`.
+        mask: If the rows come from a column of booleans, a query for that column, which has a value
+            for every row. `table` is then already in ascending order.
     """
 
     table: str = "(SELECT 0::BIGINT AS place LIMIT 0)"
     count: int = 0
+    mask: str | None = None
 
     def __len__(self) -> int:
         return self.count
@@ -21,7 +26,12 @@ class Positions:
     @property
     def in_order(self) -> str:
         """A query for the positions, in ascending order."""
-        return f"SELECT place FROM {self.table} ORDER BY place"
+        return f"SELECT place FROM {self.table} {'' if self.mask else 'ORDER BY place'}"
+
+    def first(self, cursor: Cursor, count: int) -> list[int]:
+        """Return the lowest `count` positions."""
+        rows = cursor.execute(f"{self.in_order} LIMIT {count}").fetchall() if self else []
+        return [place for (place,) in rows]
 
     @property
     def condition(self) -> str:

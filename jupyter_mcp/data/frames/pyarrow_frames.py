@@ -1,12 +1,14 @@
 """The `Frame` for pyarrow, and functions for Arrow columns, which pandas frames can have too."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import tzinfo
 from functools import cached_property
 from itertools import groupby
 from typing import Any, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection as Cursor
 from duckdb import DuckDBPyRelation as Relation
 
@@ -182,9 +184,15 @@ def patched_values(old: Any, outcome: Outcome, column: ColumnOutcome) -> Any:
         if old.type == pa.null() and written.null_count < len(written):
             note_first_values(outcome, column, written.type)
             old = old.cast(written.type)
-        old = pa.chunked_array(
-            [*old.chunks, *_cast_exactly(written, old, column.name).chunks], old.type
-        )
+        written = _cast_exactly(written, old, column.name)
+        if outcome.replaces_all(column) and not pa.types.is_dictionary(old.type):
+            return written
+        if column.changed.mask:
+            mask = pa.table(outcome.cursor.sql(column.changed.mask)).column(0).combine_chunks()
+            with suppress(pa.ArrowNotImplementedError):  # for lists, structs and dictionaries
+                values = pc.replace_with_mask(old.combine_chunks(), mask, written.combine_chunks())
+                return pa.chunked_array([values])
+        old = pa.chunked_array([*old.chunks, *written.chunks], old.type)
     elif not outcome.removed:
         return old
     order = outcome.row_order(column.changed, _build_row_order)
