@@ -24,7 +24,6 @@ from jupyter_mcp.data.frames.frame import Frame
 from jupyter_mcp.data.frames.libraries import frame_type
 from jupyter_mcp.data.sql.engine import SqlSession
 from jupyter_mcp.data.sql.growth import guard_growth
-from jupyter_mcp.data.sql.names import no_such_table
 from jupyter_mcp.data.sql.parser import Statement, parse
 from jupyter_mcp.data.sql.plan_checks import ColumnMetadata, check_statement
 from jupyter_mcp.data.sql.references import missing_table, referenced_tables
@@ -47,6 +46,18 @@ class _AllVariables(Variables):
 
     def new_frame_type(self, read: Sequence[Frame]) -> type[Frame]:
         return frame_type(self.library) if self.library else super().new_frame_type(read)
+
+    def no_such_table(self, name: str, names: Collection[str]) -> ToolError:
+        if name not in self.namespace:
+            cause = f"The notebook has no variable {name}. Run the cell that defines it."
+        elif name not in self.shared:
+            cause = f"SQL does not see {name}. Give it a name without a leading underscore."
+        elif name in self.tables():
+            cause = f"An earlier statement dropped or renamed {name}."
+        else:
+            cause = f"{name} is of type {type(self.namespace[name]).__name__}, and is not a table."
+        choices = f" The tables are: {', '.join(names)}." if names else ""
+        return ToolError(cause + choices, "NOT_FOUND")
 
 
 class OwnSql:
@@ -112,7 +123,7 @@ class OwnSql:
                 cursor.execute(create.sql)
             except duckdb.CatalogException as error:
                 if missing := missing_table(error):
-                    raise no_such_table(missing, known) from None
+                    raise self._store.no_such_table(missing, known) from None
                 raise
             result = ScratchTable(cursor, limits, name)
             result.adopt_zones(zones)

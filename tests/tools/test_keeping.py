@@ -59,19 +59,19 @@ def apply(host, sql):
     )
 
 
-def random_sql(chance, table, step):
+def random_sql(chance, table, step, kind):
     number = chance.randrange(12)
-    return chance.choice(
-        [
-            f"UPDATE {table} SET n = coalesce(n, 0) * 2 + {step} WHERE id % 3 = {number % 3}",
-            f"UPDATE {table} SET s = 'x\r\n>>> \\n {step}' WHERE id > {number}",
-            f"DELETE FROM {table} WHERE id = {number}",
-            f"INSERT INTO {table} (id, s) VALUES ({step + 100}, '$HOME {{id}}')",
-            f"ALTER TABLE {table} ADD COLUMN c{step} INTEGER DEFAULT {number}",
-            f"CREATE TABLE t_{step} AS FROM {table} WHERE id >= {number}",
-            f"UPDATE {table} SET n = (SELECT sum(n) FROM t_{chance.choice(LIBRARIES)})",
-        ]
-    )
+    return [
+        f"UPDATE {table} SET n = coalesce(n, 0) * 2 + {step} WHERE id % 3 = {number % 3}",
+        f"UPDATE {table} SET s = 'x\r\n>>> \\n {step}' WHERE id > {number}",
+        f"DELETE FROM {table} WHERE id = {number}",
+        f"INSERT INTO {table} (id, s) VALUES ({step + 100}, '$HOME {{id}}')",
+        f"ALTER TABLE {table} ADD COLUMN c{step} INTEGER DEFAULT {number}",
+        f"CREATE TABLE t_{step} AS FROM {table} WHERE id >= {number}",
+        f"UPDATE {table} SET n = (SELECT sum(n) FROM t_{chance.choice(LIBRARIES)})",
+        f"CREATE OR REPLACE TABLE {table} AS SELECT *, n * {number} AS d{step} FROM {table}",
+        f"CREATE OR REPLACE TABLE {table} AS FROM {table} WHERE id <> {number} ORDER BY -id",
+    ][kind]
 
 
 def test_restart_and_run_all_repeats_random_changes_and_undos(jupyter):
@@ -95,13 +95,20 @@ def test_restart_and_run_all_repeats_random_changes_and_undos(jupyter):
         read = apply(host, "UPDATE t_pd SET n = 7")
         apply(host, "CREATE TABLE t_copy AS FROM t_pd")
         assert "cell too" in call(host, "workspace_undo", change_id=read["change_id"])["notebook"]
-        for step in range(18):
-            receipt = apply(host, random_sql(chance, f"t_{LIBRARIES[step % 3]}", step))
+        for step, kind in enumerate(chance.sample(range(9), counts=[2] * 9, k=18)):
+            receipt = apply(host, random_sql(chance, f"t_{LIBRARIES[step % 3]}", step, kind))
             assert receipt["notebook"] == f"Kept as cell {receipt['change_id']}."
             if chance.random() < 0.3:
                 changes = call(host, "workspace_history", limit=4)["changes"]
                 free = [each for each in changes if each["undoable"] and "undo_first" not in each]
                 call(host, "workspace_undo", change_id=chance.choice(free)["change_id"])
+        kernel.run("%mcp keep --manual")
+        waiting = apply(host, "UPDATE t_pl SET n = n - 1")
+        assert "%mcp keep" in waiting["notebook"]
+        assert waiting["change_id"] not in saved_cells(path)
+        assert "Added 1 cell" in kernel.run("%mcp keep").text
+        assert waiting["change_id"] in saved_cells(path)
+        kernel.run("%mcp keep --auto")
         latest = apply(host, "UPDATE t_pa SET n = n + 1")["change_id"]
         edited, removed = (apply(host, f"DELETE FROM t_{name}") for name in ("pd", "pl"))
         call(host, "workspace_undo", change_id=removed["change_id"])
@@ -147,6 +154,13 @@ def test_work_that_no_cell_holds_survives_a_restart(home, kernel):
         in kernel.attempt("%%mcp_sql --creates totals\nCREATE TABLE totals AS FROM nope").text
     )
     assert kernel.value("len(totals)") == 2
+    for sql, cause in {
+        "FROM nope": "no variable nope",
+        "UPDATE nope SET x = 1": "no variable nope",
+        "DELETE FROM pathlib": "pathlib is of type module",
+        "EXPLAIN FROM sales": "SELECT can run here, and this is none of them: EXPLAIN",
+    }.items():
+        assert cause in kernel.attempt(f"%%mcp_sql\n{sql}").text
     kernel.run("%mcp serve --allow-writes --allow-exec --port 0\n%mcp share sales")
     with HttpHost(kernel.value(f"{SERVER}.url"), owner_token()) as host:
         assert call(host, "workspace_history")["changes"] == []

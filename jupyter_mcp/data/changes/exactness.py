@@ -70,7 +70,7 @@ def guarded(value: str, column: str, sql_type: DuckDBPyType) -> str:
     rounded = f"typeof(given) <> {literal(str(sql_type))} AND {rounded}"
     advice = (
         " exactly. Round or CAST the value yourself, or widen the column first, "
-        "in the same plan: ALTER TABLE … ALTER COLUMN … TYPE DOUBLE."
+        "in the same SQL: ALTER TABLE … ALTER COLUMN … TYPE DOUBLE."
     )
     return _checked(
         value, rounded, f"The column {quote(column)} is {sql_type}, and cannot hold ", advice
@@ -87,7 +87,7 @@ def only_text(value: str, column: str) -> str:
         value,
         _IS_NOT_TEXT,
         f"The column {quote(column)} has no values and so no type yet, and would make text of ",
-        ". Give it a type first, in the same plan: ALTER TABLE … ALTER COLUMN … TYPE ….",
+        ". Give it a type first, in the same SQL: ALTER TABLE … ALTER COLUMN … TYPE ….",
     )
 
 

@@ -24,7 +24,7 @@ from jupyter_mcp.data.limits import UNLIMITED
 from jupyter_mcp.data.sql.categories import enum
 from jupyter_mcp.data.sql.engine import SqlSession
 from jupyter_mcp.data.sql.growth import guard_growth
-from jupyter_mcp.data.sql.names import find, no_such_table, quote
+from jupyter_mcp.data.sql.names import find, quote
 from jupyter_mcp.data.sql.parser import Statement, parse, tokenized
 from jupyter_mcp.data.sql.plan_checks import check_statement
 from jupyter_mcp.data.sql.references import column_words, missing_table
@@ -262,7 +262,7 @@ class Preview(Generic[V]):
         elif name is not None:
             self._write_existing(name, write)
         elif not optional:
-            raise no_such_table(write.table, self.tables.names())
+            raise self.store.no_such_table(write.table, self.tables.names())
 
     def _replace(self, name: str, write: Write) -> None:
         """Run CREATE OR REPLACE TABLE on the existing table `name`, which the SQL may read."""

@@ -22,7 +22,7 @@ from jupyter_mcp.data.frames.frame import Frame
 from jupyter_mcp.data.lazy.kinds import Table, attach_table
 from jupyter_mcp.data.limits import MIB
 from jupyter_mcp.data.sql.engine import SqlSession
-from jupyter_mcp.data.sql.names import find, literal, no_such_table, quote
+from jupyter_mcp.data.sql.names import find, literal, quote
 from jupyter_mcp.data.sql.parser import Token
 from jupyter_mcp.data.sql.plan_checks import ColumnMetadata
 from jupyter_mcp.data.sql.references import mentioned_tables
@@ -139,7 +139,7 @@ class PreviewTables(Generic[V]):
         """Attach the table that SQL calls `wanted`, or raise if the plan has no such table."""
         name = find(wanted, {*self.stored, *self._read_only})
         if name is None or name in self.metadata:
-            raise no_such_table(wanted, [*self.names(), *self._read_only]) from None
+            raise self._store.no_such_table(wanted, [*self.names(), *self._read_only]) from None
         if name in self._read_only:
             self._attach_read_only(name)
         else:

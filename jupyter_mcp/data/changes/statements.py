@@ -200,14 +200,14 @@ def as_write(statement: Statement) -> Write | None:
     opening = None if start is None else _OPENINGS.match(" ".join(words[start : start + 8]))
     if start is None or not opening or statement.kind not in _KINDS:
         raise unsupported(
-            "A plan is made of INSERT INTO, UPDATE, DELETE FROM, ALTER TABLE, CREATE TABLE, "
-            f"DROP TABLE and SELECT, and this is none of them: {statement.text(0)[:80]}"
+            "Only INSERT INTO, UPDATE, DELETE FROM, ALTER TABLE, CREATE TABLE, DROP TABLE and "
+            f"SELECT can run here, and this is none of them: {statement.text(0)[:80]}"
         )
     write = Write(statement, words[start], start + opening[0].count(" "))
     if write.rest and write.rest[0].word == ".":
         raise unsupported("Name the table alone, with no schema, and choose with `database`.")
     if write.find("RETURNING"):
-        raise unsupported("Leave RETURNING out, and add a SELECT to the plan instead.")
+        raise unsupported("Leave RETURNING out, and add a SELECT after the statement instead.")
     if write.verb == "ALTER" and write.find(","):
         raise unsupported("Give each ALTER TABLE one action.")
     if write.verb == "UPDATE" and ("COLUMNS", "(") in pairwise(words):

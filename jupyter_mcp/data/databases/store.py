@@ -16,6 +16,8 @@ from jupyter_mcp.data.databases.database import EngineDatabase
 from jupyter_mcp.data.frames.outcome import Outcome
 from jupyter_mcp.data.lazy.kinds import Table
 from jupyter_mcp.data.sql.engine import SqlSession
+from jupyter_mcp.data.sql.names import no_such_table
+from jupyter_mcp.errors import ToolError
 
 
 class StoredTable(Protocol):
@@ -115,6 +117,10 @@ class Store(EngineDatabase[V]):
     def read_only_tables(self) -> Mapping[str, Table]:
         """Return the tables that a plan can read, but can neither write nor freeze."""
         return {}
+
+    def no_such_table(self, name: str, names: Collection[str]) -> ToolError:
+        """Return the error for SQL that uses the table `name`, which is not among `names`."""
+        return no_such_table(name, names)
 
     def untyped_columns(self, table: V, names: Collection[str]) -> list[str]:
         """Return the columns among `names` that are VARCHAR only because they have no values."""

@@ -14,7 +14,7 @@ from support.data import LIBRARIES, Notebook, refused
 
 COLUMNS = {
     "id": list(range(9)),
-    "x": [0.0, 1.5, None] * 3,
+    "x": [2.0, 1.5, None] * 3,
     "s": ["7", "b", None] * 3,
     "tags": [[1], [], None] * 3,
 }
