@@ -156,7 +156,7 @@ class _FolderCall:
                 folder_files.create_notebook(file, name, spec)
             elif saved_name not in (None, name) and self._may_edit(file):
                 # Or else `jupyter execute` would use another kernel than the one that proved it.
-                saved = NotebookFile(self._serverapp.contents_manager, path)
+                saved = NotebookFile(self._serverapp, path)
                 await saved.change(partial(folder_files.with_kernel, name, spec))
         except (ToolError, HTTPError, OSError):
             if not running and session["kernel"]["id"] in self._serverapp.kernel_manager:

@@ -147,7 +147,7 @@ class KernelRequests:
     def _file(self, link: KernelLink, path: str) -> NotebookFile:
         kernel = self._kernels.get_kernel(link.catalog.kernel_id)
         if kernel not in self._files or self._files[kernel].path != path:
-            self._files[kernel] = NotebookFile(self.serverapp.contents_manager, path)
+            self._files[kernel] = NotebookFile(self.serverapp, path)
         return self._files[kernel]
 
     def _tab(self, link: KernelLink, path: str) -> Tab | None:
