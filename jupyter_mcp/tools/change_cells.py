@@ -12,12 +12,14 @@ from typing import Any
 
 from jupyter_mcp.data.changes.reports import Report
 from jupyter_mcp.data.databases.store import Change, Plan
+from jupyter_mcp.data.sql.names import literal
 from jupyter_mcp.data.sql.parser import tokenized
 from jupyter_mcp.data.sql_cells import ImportSource, leaves_order_open, unrepeatable, write_cell
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.kernel.runtime import Runtime
+from jupyter_mcp.kernel.secret_columns import hide_in_text
 from jupyter_mcp.protocol.values.libraries import library_of
-from jupyter_mcp.redaction import scrub
+from jupyter_mcp.redaction import is_secret_name, scrub
 from jupyter_mcp.system.files import write_atomically
 from jupyter_mcp.tools.keeping import byline, keeper_of
 
@@ -102,7 +104,7 @@ class ChangeCells:
             if leaves_order_open(text):
                 comments.append("Without ORDER BY, each run may give the rows in another order.")
         file = None
-        if len(text) > _LONGEST_IN_A_CELL or scrub(text) != text:
+        if len(text) > _LONGEST_IN_A_CELL or _holds_secret(text, plan):
             name = f"{_FILES}/{change.id}.{imported.form if imported else 'sql'}"
             file = self._keeper.folder / name
             file.parent.mkdir(exist_ok=True)
@@ -141,6 +143,20 @@ class ChangeCells:
                 cell.file.unlink()
                 cell.file.parent.rmdir()
         return "Its cell is gone too."
+
+
+def _holds_secret(text: str, plan: Plan[Any]) -> bool:
+    """Return whether a change's SQL or imported text has a secret, or a secret column's value."""
+    if scrub(text) != text:
+        return True
+    if plan.kind != "sql":
+        return hide_in_text(text) != text
+    # SQL need not name the column that it fills, so look for the values that the preview showed.
+    samples = [table.get("samples", {}) for table in plan.report["tables"]]
+    rows = [row for sample in samples for row in sample.get("added", ())]
+    rows += [pair["after"] for sample in samples for pair in sample.get("updated", ())]
+    values = (value for row in rows for name, value in row.items() if is_secret_name(name))
+    return any(isinstance(value, str) and value and literal(value) in text for value in values)
 
 
 def _library_flag(plan: Plan[Any]) -> list[str]:

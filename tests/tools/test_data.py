@@ -224,6 +224,40 @@ def test_the_question_names_the_host_the_columns_and_the_values(served, asker):
     assert "amount: 30 → 15" in question
 
 
+@pytest.mark.parametrize(
+    ("sql", "shown"),
+    [
+        ("DELETE FROM users", 'name: "ana", password: [REDACTED]'),
+        ("UPDATE users SET password = upper(password)", "password: [REDACTED] → [REDACTED]"),
+        ("UPDATE users SET name = 'bo'", 'password: [REDACTED], name: "ana" → "bo"'),
+        ("ALTER TABLE users DROP password", "password: [REDACTED] → (no column)"),
+        ("ALTER TABLE users RENAME password TO p; UPDATE users SET name = 'bo'", "p: [REDACTED]"),
+    ],
+)
+def test_the_question_hides_the_values_of_secret_columns(served, asker, sql, shown):
+    served.kernel.run("users = pd.DataFrame({'name': ['ana'], 'password': ['okapi']})")
+    served.kernel.run("%mcp share users")
+    asker.answers.put(YES)
+    receipt = json.loads(text_of(asker.call("workspace_apply", plan_id=plan(served, sql))))
+    asker.answers.put(YES)
+    asker.call("workspace_undo", change_id=receipt["change_id"])
+    applying, undoing = asker.questions.get_nowait(), asker.questions.get_nowait()
+    assert shown in applying
+    assert "okapi" not in (applying + undoing).lower()
+
+
+def test_a_recorded_cell_keeps_the_values_of_secret_columns_in_a_file(served):
+    served.kernel.run("users = pd.DataFrame({'name': ['ana'], 'password': ['okapi']})")
+    served.kernel.run("%mcp share users\n%mcp keep --discard")
+    for sql in ("INSERT INTO users VALUES ('bo', 'tapir')", "UPDATE users SET name = 'cy'"):
+        served.json("workspace_apply", plan_id=plan(served, sql))
+    served.json("workspace_import", table="logins", format="csv", content="id,password\n1,tapir")
+    cells = served.kernel.run("%mcp keep").text
+    assert "tapir" not in cells
+    assert cells.count("--file mcp_files/") == 2
+    assert "SET name = 'cy'" in cells
+
+
 @pytest.mark.parametrize("answer", [NO, {"action": "cancel"}, YES | {"content": {"value": False}}])
 def test_after_a_refusal_the_flag_alone_approves_nothing(served, asker, answer):
     served.kernel.run("db = sqlite3.connect(':memory:')\n%mcp share db")
