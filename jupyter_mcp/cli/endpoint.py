@@ -84,7 +84,7 @@ async def open_endpoint(
     remote = Remote(checked_url(url), token_for(url), lambda notification: None)
     try:
         endpoint = Endpoint(remote, on_message)
-        client = {"name": "jupyter mcp", "version": __version__}
+        client = {"name": "jupyter mcp call", "version": __version__}
         hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
         await endpoint.request("initialize", hello)
         yield endpoint
