@@ -20,6 +20,7 @@ from jupyter_mcp.gateway.sources import AnnouncedKernels
 from jupyter_mcp.protocol.auth.tokens import Tokens
 from jupyter_mcp.protocol.folder import FolderAccess
 from jupyter_mcp.protocol.link.peer import Attach, link_locally
+from jupyter_mcp.server_extension.closed_notebooks import ClosedNotebooksHandler
 from jupyter_mcp.server_extension.folder_kernels import SETTINGS_KEY, FolderKernels
 from jupyter_mcp.server_extension.folder_socket import FolderSocket
 from jupyter_mcp.server_extension.folder_tools import FolderLink, check_served
@@ -39,7 +40,7 @@ def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
     gateway = Gateway("jupyter", kernels, MCPGateway(parent=serverapp), serverapp.event_logger)
     _add_mcp_route(serverapp, gateway)
     requests = KernelRequests(serverapp, gateway)
-    _add_tab_route(serverapp, requests)
+    _add_page_routes(serverapp, requests)
     _add_folder_tools(serverapp, FolderKernels(requests))
     _send_outputs_at_once(serverapp.web_app.settings)
     _follow_files(serverapp, kernels)
@@ -66,10 +67,14 @@ def _add_mcp_route(serverapp: ServerApp, gateway: Gateway) -> None:
     serverapp.web_app.add_handlers(".*$", [(route, MCPHandler, arguments)])
 
 
-def _add_tab_route(serverapp: ServerApp, requests: KernelRequests) -> None:
-    """Serve the websocket that the JupyterLab extension opens for each notebook."""
-    route = url_path_join(serverapp.base_url, r"jupyter-mcp/tab/([\w-]+)")
-    serverapp.web_app.add_handlers(".*$", [(route, TabSocket, {"notebooks": requests})])
+def _add_page_routes(serverapp: ServerApp, requests: KernelRequests) -> None:
+    """Serve the JupyterLab extension: each open notebook's websocket, and the closed notebooks."""
+    prefix = url_path_join(serverapp.base_url, "jupyter-mcp")
+    handlers = [
+        (rf"{prefix}/tab/([\w-]+)", TabSocket, {"notebooks": requests}),
+        (f"{prefix}/closed-notebooks", ClosedNotebooksHandler, {"requests": requests}),
+    ]
+    serverapp.web_app.add_handlers(".*$", handlers)
 
 
 def _add_folder_tools(serverapp: ServerApp, kernels: FolderKernels) -> None:

@@ -8,7 +8,8 @@ from html import escape
 MUTED = "opacity:.72"
 CODE = "font-family:var(--jp-code-font-family,monospace);background:none;padding:0"
 GOOD = "color:var(--jp-success-color1,#388e3c)"
-WARNING = "color:var(--jp-warn-color0,#e65100)"
+# The theme's orange alone is too faint on white, so it is mixed with the colour of the text.
+WARNING = "color:color-mix(in srgb,var(--jp-warn-color0,#e65100) 80%,currentColor)"
 BAD = "color:var(--jp-error-color1,#e53935)"
 RULE = "1px solid var(--jp-border-color2,#8884)"
 

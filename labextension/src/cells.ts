@@ -14,6 +14,7 @@ import { Widget } from '@lumino/widgets';
 import { Refusal } from './channel';
 import { canRewrite, saveUndoHistory, patch, rewrite, Span, undoStep } from './history';
 import { CellChange, Edit } from './protocol';
+import { markChanged } from './unseen';
 
 /** The outputs of cells that began to run before this tab had the notebook open. */
 interface Results {
@@ -31,8 +32,6 @@ const REQUIRED_METADATA: Partial<Record<Edit['action'], string[]>> = {
   write: ['editable'],
   delete: ['editable', 'deletable'],
 };
-
-const highlightTimers = new WeakMap<Cell, number>();
 
 interface Selection {
   ids: string[] | null;
@@ -80,12 +79,15 @@ export function editCell(panel: NotebookPanel, edit: Edit | Results, done: () =>
     const index = indexBefore(panel, edit.before);
     const metadata = cell_type === 'code' ? { trusted: true } : {};
     undoStep(notebook, () => notebook.insertCell(index, { id, cell_type, source, metadata }));
-  } else {
-    changeCell(panel, checkedCell(panel, edit), edit, done);
+    return markChanged(panel, findCell(panel, id));
   }
-  if (edit.action !== 'delete') {
-    highlight(findCell(panel, edit.id));
-  }
+  const cell = checkedCell(panel, edit);
+  const index = panel.content.widgets.indexOf(cell);
+  changeCell(panel, cell, edit, done);
+  const cells = panel.content.widgets;
+  // A deletion is marked on the cell that is now in the deleted cell's place.
+  const deleted = edit.action === 'delete';
+  markChanged(panel, deleted ? (cells[index] ?? cells.at(-1)!) : findCell(panel, edit.id));
 }
 
 /**
@@ -280,15 +282,4 @@ function findCell(panel: NotebookPanel, id: string): Cell {
     throw new Refusal('NO_SUCH_CELL', `No cell has the id ${id}. read_notebook lists the ids.`);
   }
   return cell;
-}
-
-/**
- * Highlight a changed cell for a second. An animation would keep the tab redrawing, and so slow
- * down the next edit.
- */
-function highlight(cell: Cell): void {
-  const fade = () => cell.node.classList.remove('jp-mcp-changed');
-  cell.node.classList.add('jp-mcp-changed');
-  window.clearTimeout(highlightTimers.get(cell));
-  highlightTimers.set(cell, window.setTimeout(fade, 1000));
 }

@@ -1,4 +1,4 @@
-/** The extension's two plugins: the side panel with its commands, and `%%mcp_call` highlighting. */
+/** The extension's plugins. The main one has the side panel and its commands. */
 
 import { ILayoutRestorer, JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
 import { ICommandPalette } from '@jupyterlab/apputils';
@@ -10,6 +10,7 @@ import { Signal } from '@lumino/signaling';
 
 import { announceBatches } from './batches';
 import { keepCardsCurrent } from './cards';
+import { closedNotebooks } from './closed';
 import { callHighlighting } from './highlighting';
 import { startServing } from './kernel';
 import { keepMarked } from './marks';
@@ -145,4 +146,4 @@ const highlighting: JupyterFrontEndPlugin<void> = {
     }),
 };
 
-export default [plugin, highlighting];
+export default [plugin, highlighting, closedNotebooks];

@@ -1,5 +1,6 @@
 """A host works on a notebook that is open in a browser. The package comes from its wheel."""
 
+import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,7 +35,7 @@ def jupyter(request, browser, tmp_path_factory):
 @pytest.fixture(scope="module")
 def first(browser, jupyter):
     tab = Tab(browser, jupyter)
-    tab.run(serve="%mcp serve --allow-edit --allow-exec")
+    tab.run(serve="%mcp serve --allow-edit --allow-exec --allow-writes")
     yield tab
     tab.close()
 
@@ -52,10 +53,54 @@ def host(jupyter, first):
         yield host
 
 
-def test_the_panel_is_there(tab, host):
+def test_the_panel_fits_the_window_and_tries_a_tool(tab, host):
+    tab.run(add="def double(n: int): return 2 * n\n%mcp add double")
     tab.section("Served")
     expect(tab.panel).to_contain_text("Serving as analysis")
     expect(tab.row("Built-in tools", "run_cells")).to_be_visible()
+    expect(tab.panel).to_be_in_viewport(ratio=0.99)
+    expect(tab.cell(0)).to_have_attribute("data-mcp", "double")
+    row = tab.unfold("Tools", "double")
+    row.get_by_role("textbox").fill("21")
+    row.get_by_role("textbox").press("Enter")
+    expect(row.get_by_role("status")).to_contain_text("42")
+    expect(tab.row("Calls", "double")).to_be_visible()
+    tab.section("Calls", opened=False)  # or each call of the later tests would be drawn
+
+
+def test_an_approved_change_becomes_one_cell_and_its_undo_removes_the_cell(tab, host):
+    tab.run(share="import pandas\nsales = pandas.DataFrame({'n': [1, 2]})\n%mcp share sales")
+    wait_for(lambda: "workspace_apply" in host.tools())
+    plan = json.loads(succeed(host, "workspace_preview", sql="DELETE FROM sales WHERE n = 1"))
+    with ThreadPoolExecutor() as pool:
+        applied = pool.submit(succeed, host, "workspace_apply", plan_id=plan["plan_id"])
+        tab.press("Approve")
+        change_id = json.loads(applied.result())["change_id"]
+    assert list(dict(tab.sources)) == ["share", change_id]
+    expect(tab.editor(1)).to_contain_text(re.compile("^%%mcp_sql.*DELETE FROM sales WHERE n = 1$"))
+    assert "Its cell is gone" in succeed(host, "run_cells", source="%mcp undo")
+    assert change_id not in dict(tab.sources)
+
+
+def test_an_edit_off_screen_stays_marked_and_a_button_leads_to_it(tab, host):
+    tab.fill(a="1", tall="\n" * 120, b="2", c="3")
+    button = tab.page.get_by_role("button", name="changed by a host")
+    tab.editor(0).click()
+    for cell_id in "bca":
+        change(host, "edit_cell", cell_id, source=f"edited_{cell_id}")
+    expect(button).to_have_text("Show 2 cells changed by a host")
+    change(host, "delete_cell", "c")
+    expect(button).to_have_text("Show 1 cell changed by a host")
+    expect(tab.cell(0)).not_to_have_class(re.compile("jp-mcp-changed"))  # it has been seen
+    tab.page.evaluate(
+        """() => new IntersectionObserver(([{ target, isIntersecting }]) => {
+            window.arrivedMarked ||= isIntersecting && target.matches('.jp-mcp-changed');
+        }).observe(notebook.content.widgets[2].node)"""
+    )
+    button.click()
+    tab.page.wait_for_function("window.arrivedMarked")
+    expect(button).to_be_hidden()
+    assert tab.page.evaluate("notebook.content.activeCell.model.id") == "a"
 
 
 def test_an_edit_shows_at_once_and_undo_takes_back_just_that(tab, host):
@@ -300,10 +345,11 @@ def test_with_two_tabs_an_edit_is_made_and_a_cell_is_run_once(browser, jupyter, 
         succeed(host, "insert_cell", source="%mcp status")
         succeed(host, "run_cells", cell_ids=[list(versions(host))[-1]])
         for missing in ("nowhere", "neither"):  # were both tabs to update the card, it would double
+            if missing == "neither":
+                other.reload()
             host.call("run_cells", cell_ids=[missing])
             for each in (tab, other):
                 expect(each.cell(4).locator(".jp-mcp-card")).to_have_text([re.compile(missing)])
-            other.reload()
     else:
         assert list(dict(other.sources)) == ["saved", new]
         assert list(dict(tab.sources)) == list(CELLS)
@@ -312,21 +358,49 @@ def test_with_two_tabs_an_edit_is_made_and_a_cell_is_run_once(browser, jupyter, 
     other.close()
 
 
-def test_once_the_notebook_is_closed_edits_go_to_the_file(jupyter, tab, host):
+def test_a_closed_notebook_shows_that_it_serves_and_keeps_every_edit(jupyter, tab, host):
+    """This test closes the notebook, so only tests that open another one may follow it."""
+    path = jupyter.home / "analysis.ipynb"
+    tab.run(**CELLS, card="%mcp status")
     tab.page.evaluate("notebook.context.save()")
-    wait_for(lambda: list(saved_cells(jupyter.home / "analysis.ipynb")) == list(CELLS))
-    if jupyter.setup == "notebook":
-        tab.page.goto("about:blank")
-    else:
-        tab.command("application:close")
+    wait_for(lambda: list(saved_cells(path)) == [*CELLS, "card"])
+    expected = CELLS | {"card": "%mcp status"}
+    if jupyter.setup == "collaboration":  # autosave is off, so only the room has this text
+        expected["c"] = "typed last"
+        tab.page.evaluate("notebook.model.sharedModel.cells[2].setSource('typed last')")
+    tab.leave_notebook()
     wait_for(lambda: not jupyter.api.get(f"api/kernels/{tab.kernel_id}").json()["connections"])
-    wait_for(lambda: not host.call("read_notebook").get("isError"))  # our socket closes by itself
+    wait_for(lambda: jupyter.api.get("jupyter-mcp/closed-notebooks").json()["paths"])
+    wait_for(lambda: expected["c"] in succeed(host, "read_notebook"))
     change(host, "delete_cell", "b")
-    assert list(saved_cells(jupyter.home / "analysis.ipynb")) == ["a", "c"]
+    del expected["b"]
+    assert {name: cell.source for name, cell in saved_cells(path).items()} == expected
+    change(host, "edit_cell", "a", source="6 * 7")
+    expected["a"] = "6 * 7"
+    succeed(host, "run_cells", cell_ids=["a"])
+    assert {name: cell.source for name, cell in saved_cells(path).items()} == expected
+    checkpoint = saved_cells(jupyter.home / ".ipynb_checkpoints/analysis-checkpoint.ipynb")
+    assert [cell.source for cell in checkpoint.values()] == [*CELLS.values(), "%mcp status"]
+
+    tab.press("MCP: analysis.ipynb is closed and still serves")
+    item = tab.page.get_by_role("menuitem", name="Open analysis.ipynb")
+    if jupyter.setup == "notebook":
+        with tab.page.context.expect_page() as opened:
+            item.click()
+        tab.page.close()
+        tab.page = opened.value
+    else:
+        item.click()
+    tab.find_notebook()
+    assert dict(tab.sources) == expected
+    expect(tab.cell(0).locator(".jp-OutputArea-output")).to_have_text("42")
+    host.call("run_cells", cell_ids=["reopened"])
+    expect(tab.cell(2).locator(".jp-mcp-card")).to_contain_text("reopened")
+    expect(tab.page.locator(".jp-mcp-closed")).to_be_hidden()
 
 
 @pytest.mark.parametrize("tab_is", ["connected", "loading"])
-def test_a_notebook_that_is_opened_during_a_run_gets_the_outputs(browser, jupyter, tab_is):
+def test_a_notebook_that_is_opened_during_a_run_gets_the_outputs(jupyter, first, tab_is):
     name = f"{tab_is}.ipynb"
     write_notebook(jupyter.home / name, a="6 * 7", b=HELD, c="print('last')")
     kernel = jupyter.open(name)
@@ -344,13 +418,11 @@ def test_a_notebook_that_is_opened_during_a_run_gets_the_outputs(browser, jupyte
         wait_for(lambda: "run_cells" in host.tools())
         pool.submit(host.call, "run_cells", cell_ids=["a", "b", "c"])  # may outlast its deadline
         wait_for((jupyter.home / "began").exists)
-        page = browser.new_page()
         try:
-            with page.expect_websocket(lambda socket: awaited in socket.url, timeout=90_000):
-                page.goto(f"{jupyter.url}{jupyter.route}/{name}?reset&token={jupyter.token}")
+            with first.page.expect_websocket(lambda socket: awaited in socket.url, timeout=90_000):
+                first.open_notebook(name)
         finally:
             (jupyter.home / "gate").touch()
-    outputs = page.locator(".jp-Notebook:visible .jp-OutputArea-output")
+    outputs = first.page.locator(".jp-Notebook:visible .jp-OutputArea-output")
     expect(outputs).to_have_text(["42", "ended", "last"])
-    page.context.close()
     jupyter.api.delete(f"api/sessions/{kernel.session_id}")

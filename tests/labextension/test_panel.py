@@ -9,7 +9,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import Tab, start_app
+from support.browser import LEAST_CONTRAST, Tab, start_app
 from support.cells import succeed, write_notebook
 from support.command import jupyter_mcp
 from support.hosts import HttpHost, error_of, text_of
@@ -489,6 +489,7 @@ def test_a_saved_card_shows_the_present_state_and_saves_no_callers_data(jupyter,
     host.call("describe", code="", side="Okapi")
     for text in ("test-host", "Last errordescribe: "):
         expect(card).to_contain_text(text)
+    assert card.evaluate(LEAST_CONTRAST) >= 4.5
     tab.page.evaluate("notebook.context.save()")
     assert not re.search("test-host|Okapi", (jupyter.home / "analysis.ipynb").read_text())
     tab.reload(meanwhile=lambda: tab.kernel.run("serve(allow_exec=True)"))
@@ -520,8 +521,13 @@ def test_the_panel_and_the_card_follow_a_restart(jupyter, tab):
     expect(card).to_contain_text("Serving")
     tab.page.evaluate("notebook.sessionContext.restartKernel()")
     expect(tab.panel).to_contain_text("Not serving")
-    expect(card).to_have_css("opacity", "0.7")
+    expect(card).to_have_css("border-style", "dashed")
     expect(card).to_contain_text("as of")
+    for theme in ("JupyterLab Dark", "JupyterLab Light"):
+        tab.command("apputils:change-theme", theme=theme)
+        expect(tab.page.locator("body")).to_have_attribute("data-jp-theme-name", theme)
+        card.evaluate("node => node.getAnimations().forEach(animation => animation.finish())")
+        assert 4.5 <= card.evaluate(LEAST_CONTRAST) < 10  # readable by WCAG AA, and yet dimmed
     for text in ("No calls yet", "Connect to a server with"):
         expect(tab.panel).to_contain_text(text)
 
@@ -529,7 +535,7 @@ def test_the_panel_and_the_card_follow_a_restart(jupyter, tab):
     jupyter.attach(tab.kernel_id).run("def anew(): pass\n%mcp serve anew")
     expect(tab.row("Tools", "anew")).to_be_visible()
     expect(card).to_contain_text("anew()")
-    expect(card).to_have_css("opacity", "1")
+    expect(card).to_have_css("border-style", "solid")
     with HttpHost(f"{jupyter.url}mcp", jupyter.token) as host:
         host.call("anew")
     expect(card).to_contain_text("test-host")
@@ -538,4 +544,4 @@ def test_the_panel_and_the_card_follow_a_restart(jupyter, tab):
 def test_the_panel_says_when_jupyter_has_stopped(jupyter, tab):
     jupyter.api.post("api/shutdown")
     expect(tab.panel).to_contain_text("Jupyter Server cannot be reached")
-    expect(tab.cell(0).locator(".jp-mcp-card > div")).to_have_css("opacity", "0.7")
+    expect(tab.cell(0).locator(".jp-mcp-card > div")).to_have_css("border-style", "dashed")

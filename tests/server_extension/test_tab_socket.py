@@ -90,6 +90,15 @@ def test_an_authorizer_that_raises_gives_a_host_an_error_that_is_audited(
     wait_for(lambda: f'"{outcome}"' in (jupyter.home / "audit.jsonl").read_text())
 
 
+def test_the_list_of_closed_notebooks_needs_a_login_and_does_not_count_as_activity(jupyter):
+    url = f"{jupyter.url}jupyter-mcp/closed-notebooks"
+    for headers in ({}, {"Authorization": f"token {OWNER_TOKEN}"}):
+        assert httpx.get(url, headers=headers, timeout=120, trust_env=False).status_code == 403
+    before = jupyter.api.get("api/status").json()["last_activity"]
+    assert jupyter.api.get(url).json() == {"paths": []}
+    assert jupyter.api.get("api/status").json()["last_activity"] == before
+
+
 def test_a_cookie_works_only_from_jupyters_own_pages(jupyter):
     jupyter.api.get("api/me")
     cookie = "; ".join(f"{cookie.name}={cookie.value}" for cookie in jupyter.api.cookies.jar)

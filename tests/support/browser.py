@@ -17,6 +17,24 @@ _SETTINGS = {
     "docmanager-extension/plugin": {"autosave": False},
 }
 
+# The least WCAG contrast of any text in an element, against the notebook's background.
+LEAST_CONTRAST = """root => {
+    const pen = new OffscreenCanvas(1, 1).getContext('2d', { willReadFrequently: true });
+    const paint = (colour, alpha) => {
+        Object.assign(pen, { fillStyle: colour, globalAlpha: alpha }).fillRect(0, 0, 1, 1);
+        const [r, g, b] = Array.from(pen.getImageData(0, 0, 1, 1).data, part => part / 255)
+            .map(part => (part <= 0.04045 ? part / 12.92 : ((part + 0.055) / 1.055) ** 2.4));
+        return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+    };
+    const opacity = node => node ? getComputedStyle(node).opacity * opacity(node.parentElement) : 1;
+    const hasWords = node => [...node.childNodes].some(child => /\\w/.test(child.nodeValue ?? ''));
+    return Math.min(...[...root.querySelectorAll('*')].filter(hasWords).map(node => {
+        const back = paint(getComputedStyle(root).getPropertyValue('--jp-layout-color0'), 1);
+        const text = paint(getComputedStyle(node).color, opacity(node));
+        return Math.max(text / back, back / text);
+    }));
+}"""
+
 
 @contextmanager
 def chromium():
@@ -44,13 +62,15 @@ class Tab:
     """A notebook, open in a browser tab. `panel` locates our side panel, if `ours` is installed."""
 
     def __init__(self, browser, jupyter, path="analysis.ipynb", ours=True, **options):
-        self.page = browser.new_page(viewport={"width": 1280, "height": 860}, **options)
-        self.page.set_default_timeout(90_000)
+        context = browser.new_context(viewport={"width": 1280, "height": 860}, **options)
+        context.set_default_timeout(90_000)
+        self.page = context.new_page()
+        self._jupyter, self._in_lab = jupyter, jupyter.route.startswith("lab")
         self.panel = self.page.locator("#jupyter-mcp-panel")
         route = "/jupyter-mcp/tab/" if ours else "/api/kernels/"
         with self.page.expect_websocket(lambda socket: route in socket.url):
             self.page.goto(f"{jupyter.url}{jupyter.route}/{path}?token={jupyter.token}")
-        self._find_notebook()
+        self.find_notebook()
 
     def reload(self, meanwhile=lambda: None):
         """Leave the page without saving, and come back."""
@@ -58,14 +78,29 @@ class Tab:
         self.page.goto("about:blank")
         meanwhile()
         self.page.goto(url)
-        self._find_notebook()
+        self.find_notebook()
 
-    def _find_notebook(self):
+    def find_notebook(self):
+        """Wait for the page's current notebook, and call it `notebook` in scripts."""
         self.page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
         )
         self.page.evaluate("void (window.notebook = jupyterapp.shell.currentWidget)")
         self.kernel_id = self.page.evaluate("notebook.sessionContext.session.kernel.id")
+
+    def leave_notebook(self):
+        """Close the notebook without saving. Notebook 7 goes to its list of files."""
+        if self._in_lab:
+            self.page.evaluate("jupyterapp.shell.currentWidget.dispose()")
+        else:
+            self.page.goto(f"{self._jupyter.url}tree")
+
+    def open_notebook(self, path):
+        """Begin to open a notebook in this page, which in JupyterLab saves loading a page."""
+        if self._in_lab:
+            self.command("docmanager:open", path=path)
+        else:
+            self.page.goto(f"{self._jupyter.url}{self._jupyter.route}/{path}")
 
     def command(self, name, **arguments):
         script = "async ([name, args]) => void await jupyterapp.commands.execute(name, args)"
