@@ -17,8 +17,11 @@ from benchmarks.harness import (
     row_beside_fastest,
     stopwatch,
 )
-from benchmarks.wires import Stdio
+from benchmarks.wires import Http, Stdio, Wire
+from support.cells import saved_cells, write_notebook
 from support.kernels import Kernel
+from support.servers import JupyterServer
+from support.waiting import wait_for
 
 _SETUP = """
 import duckdb, polars as pl
@@ -64,6 +67,8 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
                 yield _deriving(kernel, wire, 10_000_000)
             else:
                 yield from _moving(home, kernel, wire, 10_000, ("import",))
+        yield from _in_a_cell(kernel, 1_000_000 * scale)
+    yield _recording(home, 100 * scale)
 
 
 def _beside(
@@ -107,7 +112,7 @@ def _changing(kernel: Kernel, wire: Stdio, rows: int) -> list[float]:
     return _beside(wire, change, kernel, f"by_hand({sql!r})")
 
 
-def _change(wire: Stdio, sql: str, expected: str) -> Work:
+def _change(wire: Wire, sql: str, expected: str) -> Work:
     """Return work that previews `sql`, whose report must contain `expected`, and applies it."""
     preview = wire.caller("workspace_preview", expected, sql=sql)
 
@@ -137,6 +142,44 @@ def _deriving(kernel: Kernel, wire: Stdio, rows: int) -> Row:
     assert kernel.value("bool((sales.total == sales.units * sales.price).all())")
     name = f"data: preview and apply of a derived column on {rows:,} rows"
     return Row(name, ours, "DuckDB", theirs, 2)
+
+
+def _in_a_cell(kernel: Kernel, rows: int) -> Iterator[Row]:
+    """`%%mcp_sql` beside DuckDB computing the same values into pandas."""
+    kernel.run(f"sales = make_frame({rows})")
+    jobs = {
+        "a group-by": (_GROUP_BY, f"direct.sql({_GROUP_BY!r}).df()"),
+        "an update of a column": (
+            "UPDATE sales SET revenue = revenue + price",
+            "sales['revenue'] = direct.sql('SELECT revenue + price AS r FROM sales').df().r",
+        ),
+    }
+    for job, (sql, by_hand) in jobs.items():
+        magic = f"get_ipython().run_cell_magic('mcp_sql', '', {sql!r})"
+        clocks = cell_clock(kernel, magic), cell_clock(kernel, by_hand)
+        in_turns(*clocks, rounds=1)
+        ours, theirs = in_turns(*clocks, rounds=5)
+        yield Row(f"data: %%mcp_sql with {job} on {rows:,} rows", ours, "DuckDB", theirs)
+
+
+def _recording(home: Path, cells: int) -> Row:
+    """A change that becomes a cell of the notebook's file, beside one that waits in the journal."""
+    setup = f"{rivals.TABLES}sales = make_frame(1000)\n%mcp serve --allow-writes\n%mcp share sales"
+    with closing(JupyterServer(home)) as jupyter:
+        sources = {f"c{n}": f"x{n} = {n}" for n in range(cells - 1)}
+        path = write_notebook(jupyter.home / "recorded.ipynb", **sources, setup=setup)
+        kernel = jupyter.open(path.name)
+        kernel.run(setup)
+        with Http(f"{jupyter.url}mcp", jupyter.token) as wire:
+            wait_for(lambda: b"workspace_apply" in wire.prepare("tools/list", {})())
+            change = _change(wire, "UPDATE sales SET units = units + 1", '"rows_updated":1000')
+            [ours] = medians(change, runs=10)
+            recorded = len(saved_cells(path))
+            kernel.run("%mcp keep --manual")
+            [theirs] = medians(change, runs=10)
+        assert cells < recorded == len(saved_cells(path))
+    name = f"data: a change that is recorded as a cell, among {cells:,} cells"
+    return Row(name, ours, "recorded in the journal only", theirs)
 
 
 def _moving(

@@ -35,12 +35,14 @@ class _Computed:
     """Where the values of a computed column are stored.
 
     Attributes:
-        number: The values are in the column `now_N` of `table`. If they replace values of the same
-            type, the column `changed_N` says which of them differ from the original.
+        number: The values are in the column `now_N` of `table`.
+        only_changes: Whether a value is stored only if it differs from the original's value. The
+            column `changed_N` says in which rows it does.
     """
 
     table: str
     number: int
+    only_changes: bool
 
 
 @dataclass(kw_only=True)
@@ -119,18 +121,21 @@ class ComputedTable(ScratchTable):
             alias: The name by which they refer to the table.
             condition: If given, only the rows that meet this SQL condition get a new value.
         """
-        old_values, new_values, stored = [], [], []
+        old_values, new_values, compared, stored = [], [], ["*"], []
         for number, (name, value) in enumerate(values.items()):
             now, was = f"now_{number}", quote(f"original value {number}")
             value = f"CAST(({value}\n) AS {types[name]})"
             if condition:
                 value = f"CASE WHEN {_MATCHED} THEN {value} ELSE {quote(name)} END"
             new_values.append(f"{value} AS {now}")
-            stored.append(now)
             if self._is_patched(name):
+                changed = f"changed_{number}"
                 old_values.append(f"{self._original_column(name)} AS {was}")
                 new_values.append(was)
-                stored.append(f"({differs(was, now, types[name])}) AS changed_{number}")
+                compared.append(f"({differs(was, now, types[name])}) AS {changed}")
+                stored += [f"CASE WHEN {changed} THEN {now} END AS {now}", changed]
+            else:
+                stored.append(now)
 
         def query(position: str) -> str:
             rows = f"({self._rows(named, *old_values, f'{position} AS {_POSITION}')})"
@@ -139,7 +144,7 @@ class ComputedTable(ScratchTable):
                 matched = f"CASE WHEN ({condition}\n) THEN true ELSE false END AS {_MATCHED}"
                 rows = f"(SELECT *, {matched} FROM {rows} AS {quote(alias)})"
             rows = f"(SELECT {', '.join(new_values)}, {_POSITION} FROM {rows} AS {quote(alias)})"
-            return f"SELECT {', '.join(stored)} FROM {rows}"
+            return f"SELECT {', '.join(stored)} FROM (SELECT {', '.join(compared)} FROM {rows})"
 
         in_order = query("NULL")
         if not self._keeps_order(in_order):
@@ -148,7 +153,7 @@ class ComputedTable(ScratchTable):
         if len(result) != self.original.rows:
             raise unsupported(f"The rows of {self.name} could not be followed through this SQL.")
         for number, name in enumerate(values):
-            self._computed[name] = _Computed(result.table, number)
+            self._computed[name] = _Computed(result.table, number, self._is_patched(name))
 
     def _keeps_order(self, query: str) -> bool:
         """Return True if DuckDB will only scan and project, and so keep the order of the rows.
@@ -178,11 +183,16 @@ class ComputedTable(ScratchTable):
         """Yield each column as SQL that reads from `original` or from a table of stored values."""
         for name, sql_type in columns.items():
             if computed := self._computed.get(name):
-                yield f"{computed.table}.now_{computed.number} AS {quote(name)}"
+                value = f"{computed.table}.now_{computed.number}"
+                if computed.only_changes:
+                    changed = f"{computed.table}.changed_{computed.number}"
+                    old_value = self._original_column(name)
+                    value = f"CASE WHEN {changed} THEN {value} ELSE {old_value} END"
             elif name in self.sources:
-                yield f"{self._original_column(name)} AS {quote(name)}"
+                value = self._original_column(name)
             else:
-                yield f"NULL::{sql_type} AS {quote(name)}"
+                value = f"NULL::{sql_type}"
+            yield f"{value} AS {quote(name)}"
 
     def outcome(self, zone: str) -> Outcome:
         """Describe the table. The outcome's own `table` has only the rows that samples can show."""

@@ -75,11 +75,12 @@ def test_computed_values_stay_in_their_rows_and_are_computed_once(library):
     assert book.rows("FROM t WHERE id = 300001") == [list(after.values())]
 
 
-def test_a_table_that_is_larger_than_the_memory_limit_can_get_a_column():
-    frame = pd.DataFrame({"text": ["x" * 400] * 100_000})
+def test_a_table_that_is_larger_than_the_memory_limit_can_get_a_column_and_a_new_value():
+    frame = pd.DataFrame({"id": range(100_000), "text": "x" * 400})
     book = Notebook({"max_memory_mb": 20}, t=frame)
+    book.change("UPDATE t SET text = 'y' WHERE id = 7")
     book.change("ALTER TABLE t ADD n INTEGER; UPDATE t SET n = length(text)")
-    assert set(book.names["t"].n) == {400}
+    assert book.names["t"].n.value_counts().to_dict() == {400: 99_999, 1: 1}
 
 
 def test_a_replacement_that_only_adds_columns_keeps_the_index_and_the_dtypes():
