@@ -149,7 +149,7 @@ class PreviewTables(Generic[V]):
         """Freeze the store's table `name`, and make the frozen table visible to SQL as a view."""
         needed = sum(table.size for table in (*self.before.values(), self.stored[name]) if table)
         self._limits.check("max_recovery_mb", needed / MIB, f"A plan keeps a copy of {name}.")
-        frozen = self.before[name] = self._store.freeze(self.stored[name])
+        frozen = self.before[name] = self._store.freeze(name, self.stored[name])
         words = self._columns_to_load(frozen)
         orders = self._store.attach(self._session, name, frozen, words)
         zones = self._store.zones(frozen)

@@ -164,7 +164,7 @@ class Workspace(Generic[V]):
         report = reports.replaced_report(name, old.rows if old else None, table.rows)
         plan_id = new_id("plan")
         summary = f"put of {name}"
-        before = {name: self.store.freeze(old) if old else None}
+        before = {name: self.store.freeze(name, old) if old else None}
         details = {
             "plan_id": plan_id,
             "database": self.name,

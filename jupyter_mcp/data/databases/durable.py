@@ -107,7 +107,7 @@ class Durable(Store[Version]):
     def zones(self, table: Version) -> Mapping[str, str]:
         return table.zones
 
-    def freeze(self, table: Version) -> Version:
+    def freeze(self, name: str, table: Version) -> Version:
         return table
 
     def holds(self, name: str, table: Version | None) -> bool:

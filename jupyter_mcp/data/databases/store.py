@@ -131,8 +131,8 @@ class Store(EngineDatabase[V]):
         return False
 
     @abstractmethod
-    def freeze(self, table: V) -> V:
-        """Return a frozen form of `table`, which is one of `tables()`."""
+    def freeze(self, name: str, table: V) -> V:
+        """Return a frozen form of `table`, which `tables()` has under `name`."""
 
     @abstractmethod
     def holds(self, name: str, table: V | None) -> bool:

@@ -125,8 +125,10 @@ class Variables(Store[Frame]):
     def was_edited(self, table: Frame) -> bool:
         return table.was_edited()
 
-    def freeze(self, table: Frame) -> Frame:
-        return table.copy()
+    def freeze(self, name: str, table: Frame) -> Frame:
+        plans = (*(change.plan for change in self.record.changes), *self.record.plans)
+        kept = (plan.after.get(name) or plan.before.get(name) for plan in reversed(plans) if plan)
+        return table.copy(earlier=next(filter(None, kept), None))
 
     def holds(self, name: str, table: Frame | None) -> bool:
         if table is None:

@@ -72,11 +72,12 @@ class Frame(ABC):
     def size(self) -> int:
         """The approximate size in bytes, not counting the Python objects in the cells."""
 
-    def copy(self) -> Self:
+    def copy(self, earlier: "Frame | None" = None) -> Self:
         """Return a copy that no write to this frame, or to its underlying arrays, can alter.
 
         The copy shares the Python objects in the cells, but `same_as` detects an edit inside such
-        an object.
+        an object. `earlier` is a frame that nothing will alter, such as an older copy. A library
+        may take identical columns from there, so that a series of changes keeps them only once.
         """
         return self._copy().with_digest()
 

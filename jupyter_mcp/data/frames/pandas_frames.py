@@ -82,13 +82,30 @@ class PandasFrame(Frame):
             for place, dtype in enumerate(dtypes, self._index_columns)
         )
 
+    def copy(self, earlier: Frame | None = None) -> Self:
+        is_worthwhile = self.rows > _FEW_ROWS and self._can_share_columns
+        if not (is_worthwhile and isinstance(earlier, PandasFrame) and earlier._can_share_columns):
+            return super().copy()
+        old_names = earlier.names[earlier._index_columns :]
+        places = {}
+        for place, name in enumerate(self.names):
+            if place >= self._index_columns and name in old_names:
+                series, old_place = self.column(place), old_names.index(name)
+                is_bitwise = isinstance(series.dtype, np.dtype)  # how `identical` compares these
+                if is_bitwise and identical(series, earlier.value.iloc[:, old_place]):
+                    places[place] = old_place
+        return type(self)(self._copy_sharing(earlier, places), self.numbered).with_digest()
+
+    @property
+    def _can_share_columns(self) -> bool:
+        is_plain = type(self.value) is pd.DataFrame and _COPIES_ON_WRITE
+        return is_plain and len(self._labels) <= _MOST_SEPARATE_COLUMNS
+
     def _copy(self) -> Self:
         return type(self)(self._copy_sharing(self, {}), self.numbered)
 
-    def _copy_sharing(self, other: Self, places: Mapping[int, int]) -> Any:
-        is_plain = type(self.value) is pd.DataFrame and _COPIES_ON_WRITE
-        gains = places or self.rows > _FEW_ROWS
-        if not (is_plain and gains) or len(self._labels) > _MOST_SEPARATE_COLUMNS:
+    def _copy_sharing(self, other: Frame, places: Mapping[int, int]) -> Any:
+        if not (self._can_share_columns and (places or self.rows > _FEW_ROWS)):
             return self.value.copy(deep=True)
         # A deep copy of a whole frame would copy again, to join the columns of each dtype.
         series = []

@@ -128,3 +128,19 @@ def test_a_write_that_bypasses_copy_on_write_is_noticed_in_a_column_that_sql_lea
     exec(edit, {"borrowed": borrowed}, book.names)
     with refused("STALE_PLAN"):
         book.apply(plan)
+
+
+def test_a_series_of_changes_copies_an_unchanged_column_once_and_each_undo_is_exact():
+    ids = np.arange(60_000)
+    frame = pd.DataFrame({"x": ids, "same": ids * 2, "edited": 0.0}, pd.Index(ids, name="key"))
+    book = Notebook(t=frame)
+    book.change("ALTER TABLE t DROP x")
+    book.names["t"]["edited"].array[5] = -0.0
+    expected = book.names["t"].copy()
+    receipt = book.change("UPDATE t SET same = 0, edited = 1")
+    first, second = (change.plan.before["t"].value for change in book.data.variables.record.changes)
+    assert np.shares_memory(first["same"], second["same"])
+    book.undo(receipt)
+    assert_frame_equal(book.names["t"], expected)
+    assert np.signbit(book.names["t"]["edited"]).sum() == 1
+    assert not np.shares_memory(book.names["t"]["same"], second["same"])
