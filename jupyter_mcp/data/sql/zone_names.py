@@ -11,9 +11,10 @@ UTC = "UTC"
 ZONED_TYPES = ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
 
 _OFFSET = re.compile(r"([+-]\d\d):?(\d\d)?")
-# How dateutil names zones.
-_FILE = re.compile(r"tzfile\('(?:.*zoneinfo[^/\\]*[/\\]+)?(.*)'\)")
-_LOCAL = ("tzlocal()", "tzfile('/etc/localtime')")
+# dateutil names a zone by its file. pyarrow keeps that file's path as the name on Windows.
+_DATEUTIL_FILE = re.compile(r"tzfile\('(.*)'\)")
+_ZONES_FOLDER = re.compile(r".*zoneinfo[^/]*/")
+_LOCAL = ("tzlocal()", "/etc/localtime")
 
 
 def zone_name(zone: tzinfo | str) -> str:
@@ -21,11 +22,9 @@ def zone_name(zone: tzinfo | str) -> str:
 
     Fixed offsets are renamed, because DuckDB would drop the minutes of a name such as `UTC+05:30`.
     """
-    name = str(zone)
+    name = _without_folder(str(zone))
     if name in _LOCAL:
         name = _local_zone()
-    elif file := _FILE.fullmatch(name):
-        name = file[1]
     elif isinstance(zone, tzinfo) and (offset := zone.utcoffset(None)) is not None:
         name = time(tzinfo=timezone(offset)).strftime("%z")
     if fixed := _OFFSET.fullmatch(name):
@@ -33,6 +32,13 @@ def zone_name(zone: tzinfo | str) -> str:
         # The sign of an Etc name is reversed: Etc/GMT-2 is two hours ahead of UTC.
         name = f"Etc/GMT{-int(hours):+}" if minutes == "00" else f"GMT{hours}:{minutes}"
     return UTC if name.upper() in ("UTC", "ETC/UTC", "ETC/GMT+0") else name
+
+
+def _without_folder(name: str) -> str:
+    """Return `Europe/Paris` for any path of that zone's file, and other names unchanged."""
+    if file := _DATEUTIL_FILE.fullmatch(name):
+        name = file[1]
+    return _ZONES_FOLDER.sub("", re.sub(r"\\+", "/", name))
 
 
 @cache

@@ -54,10 +54,27 @@ def test_a_zone_counts_however_it_was_given(convert, zone):
     book = Notebook(t=convert(times(zone)))
     book.change("UPDATE t SET a = '2024-03-31 00:05' WHERE n = 2; CREATE TABLE u AS FROM t")
     assert book.rows(BY_DAY) == DAYS
-    changed, copied = (pa.table(book.names[name])["a"][1].as_py() for name in "tu")
-    assert (changed.time(), copied) == (dt.time(0, 5), changed)
+    # Read in UTC, because on Windows pyarrow cannot read its own name for a zone of dateutil.
+    in_utc = pa.timestamp("us", "UTC")
+    changed, copied = (pa.table(book.names[name])["a"].cast(in_utc)[1].as_py() for name in "tu")
+    assert changed == copied == pd.Timestamp("2024-03-31 00:05", tz=zone)
     [[[listed]]] = book.rows("SELECT [a] FROM t WHERE n = 2")
     assert dt.datetime.fromisoformat(listed) == changed
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        r"C:\conda\share\zoneinfo\America/Argentina/Salta",
+        r"C:\Python\Lib\site-packages\tzdata\zoneinfo\America\Argentina\Salta",
+    ],
+)
+def test_a_zone_that_pyarrow_names_by_its_file_on_windows_counts(path):
+    table = pa.table(times("America/Argentina/Salta"))
+    book = Notebook(t=table.set_column(0, "a", table["a"].cast(pa.timestamp("us", path))))
+    book.change("UPDATE t SET a = '2024-03-31 00:05' WHERE n = 2")
+    assert book.rows(BY_DAY) == DAYS
+    assert book.rows("SELECT a FROM t WHERE n = 2") == [["2024-03-31T00:05:00-03:00"]]
 
 
 def test_the_machines_own_zone_is_known():
