@@ -1,3 +1,3 @@
-"""The version of the package."""
+"""The version of the package. The build gives the JupyterLab extension the same one."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,5 +1,6 @@
 """Builds the JupyterLab extension and the MCP App into the wheel, also without Node."""
 
+import json
 import shutil
 import subprocess
 from pathlib import Path
@@ -39,8 +40,15 @@ class LabExtensionHook(BuildHookInterface):
             npm = shutil.which("npm") or "npm"
             for step in (["ci", "--ignore-scripts", "--include=dev"], ["run", "build"]):
                 subprocess.run([npm, *step], cwd=Path(self.root, "labextension"), check=True)
+            self._set_version()
         build_data["artifacts"].append(f"/{APP}")
         if self.target_name == "wheel":
             build_data["shared_data"][BUILT] = INSTALLED
         else:
             build_data["artifacts"].append(f"/{BUILT}")
+
+    def _set_version(self) -> None:
+        """Give the built extension the Python package's version, in place of a placeholder."""
+        file = Path(self.root, BUILT, "package.json")
+        package = json.loads(file.read_bytes()) | {"version": self.metadata.version}
+        file.write_text(json.dumps(package, indent=2), encoding="utf-8")

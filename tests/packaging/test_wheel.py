@@ -10,6 +10,7 @@ import zipfile
 import pytest
 
 from jupyter_mcp.hosts import HOSTS
+from jupyter_mcp.version import __version__
 from support.entries import start_entry
 from support.homes import environment
 from support.hosts import HttpHost, text_of
@@ -49,6 +50,12 @@ def test_it_holds_the_package_and_what_switches_it_on_and_nothing_else():
     for part in ("py.typed", "etc/ipython/startup/", "jupyter_server_config.d/", "remoteEntry"):
         assert any(part in name for name in names), part
     assert {"jupyter_mcp/static/view.html", "jupyter_mcp/static/vega.js"} <= set(names)
+
+
+def test_the_extension_has_the_version_of_the_package():
+    installed = f"jupyter_mcp_magics-{__version__}.data/data/share/jupyter/labextensions"
+    package = zipfile.ZipFile(wheel()).read(f"{installed}/jupyter-mcp-magics/package.json")
+    assert json.loads(package)["version"] == __version__
 
 
 def test_a_kernel_that_never_uses_the_magics_imports_nothing_of_ours(home, python):
