@@ -114,7 +114,10 @@ def reordered(table: TableView, order: Sequence[int]) -> TableView:
     """Return a view of `table` whose rows are in `order`. Only the rows that are read are moved."""
 
     def read(start: int, stop: int) -> Iterator[Column]:
-        rows = [list(table.read(row, row + 1)) for row in map(index, order[start:stop])]
+        page = order[start:stop]
+        # The scalars of an older pyarrow cannot serve as integers.
+        numbers = page.to_pylist() if hasattr(page, "to_pylist") else map(index, page)
+        rows = [list(table.read(row, row + 1)) for row in numbers]
         for position, (heading, _) in enumerate(table.read(0, 1)):
             yield heading, [row[position][1][0] for row in rows]
 
