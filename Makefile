@@ -15,8 +15,8 @@ PARALLEL := --numprocesses=auto --maxprocesses=8 --dist=loadfile
 pytest = MPLCONFIGDIR=$(1)/var/matplotlib $(1)/bin/python -c 'import matplotlib.font_manager' \
 	&& $(1)/bin/python -m pytest $(PARALLEL) $(PYTEST_OPTIONS)
 
-.PHONY: help demo test lint bench test-setup test-tools test-newest-python test-ipykernel-6 test-lowest \
-	test-colab test-windows
+.PHONY: help demo test lint bench dist test-setup test-tools test-newest-python test-ipykernel-6 \
+	test-lowest test-colab test-windows
 
 help:
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{printf "make %-20s %s\n", $$1, $$2}'
@@ -40,6 +40,16 @@ bench: .venv/pyvenv.cfg .tools/peers/ready ## measure against other servers
 	$(SYNC) --group test --compile-bytecode
 	.venv/bin/python -m benchmarks
 
+# uv builds the sdist first, and then the wheel from that sdist.
+dist: $(UV) ## build the release files into dist, and check them; TAG=v1.2.3 checks that tag too
+	rm -rf dist
+	$(UV) build --python $(PYTHON)
+	$(UV) venv --clear --python $(PYTHON) .tools/$@
+	$(UV) pip install --python .tools/$@ dist/*.whl httpx hypothesis pytest pytest-timeout twine
+	.tools/$@/bin/twine check --strict dist/*
+	RELEASE_TAG=$$TAG RELEASE_WHEEL=$$(echo dist/*.whl) \
+		.tools/$@/bin/pytest tests/packaging/release.py tests/packaging/test_wheel.py
+
 test-newest-python: test-tools ## run the tests on NEWEST_PYTHON
 	UV_PROJECT_ENVIRONMENT=.tools/$@ $(SYNC) --group test --python $(NEWEST_PYTHON)
 	$(call pytest,.tools/$@)
@@ -49,11 +59,18 @@ test-ipykernel-6: test-tools ## run the tests on ipykernel 6.29
 	$(UV) pip install --python .tools/$@ 'ipykernel==6.29.*'
 	$(call pytest,.tools/$@)
 
+# With bounds.txt as constraints, a test tool that needs more than a lower bound fails the install.
+# Some tests need a later kernel than Colab's, so the oldest kernel runs only the tests for Colab.
 test-lowest: test-tools ## run the tests on the lowest versions that pyproject.toml allows
 	$(UV) venv --clear --python $(PYTHON) .tools/$@
-	$(UV) pip install --python .tools/$@ --resolution lowest-direct --editable . --group test \
+	$(UV) pip compile --python .tools/$@ --resolution lowest-direct --no-deps --all-extras --quiet \
+		--output-file .tools/$@/bounds.txt pyproject.toml
+	$(UV) pip install --python .tools/$@ --resolution lowest-direct --constraints .tools/$@/bounds.txt \
+		--editable . --group test-without-agents \
 		'python-dateutil>=2.8.2,<3' # the oldest pandas cannot use the zones of a later one
-	$(call pytest,.tools/$@)
+	$(call pytest,.tools/$@) @tests/colab_tests.txt
+	$(UV) pip install --python .tools/$@ ipykernel==6.29.5 ipython==8.28.0 jupyter-client==8.6.3
+	$(call pytest,.tools/$@) -k 'not test_a_framework_uses'
 
 test-colab: test-tools ## run the tests of serving, sharing and the client beside Colab's versions
 	$(UV) venv --clear --python $(PYTHON) .tools/$@

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tomllib
 from functools import cache
+from pathlib import Path
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -20,7 +21,7 @@ from support.programs import ROOT, require
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 
 # Taken before any test moves the home folder, so that uv and npm find their caches.
-_ENVIRONMENT = dict(os.environ)
+_ENVIRONMENT = {"UV_CONFIG_FILE": str(ROOT / "tests/support/uv.toml"), **os.environ}
 _STORE = user_cache_path("jupyter-mcp-tests", appauthor=False)
 _NOT_IN_THE_WHEEL = (":!tests", ":!docs", ":!benchmarks", ":!notebooks", ":!binder")
 _BUILDS_KEPT = 6
@@ -28,7 +29,11 @@ _BUILDS_KEPT = 6
 
 @cache
 def wheel():
-    """The path of the wheel."""
+    """The path of the wheel. `make dist` names its own wheel in RELEASE_WHEEL."""
+    if release := os.environ.get("RELEASE_WHEEL"):
+        folder = _STORE / _digest(Path(release).read_bytes())
+        folder.mkdir(parents=True, exist_ok=True)
+        return Path(shutil.copy(release, folder))  # the environments are made beside the wheel
     listed = _run("git", "ls-files", "-z", "-co", "--exclude-standard", "--", *_NOT_IN_THE_WHEEL)
     names = sorted(name for name in listed.split("\0") if (ROOT / name).is_file())
     sources = {name: (ROOT / name).read_bytes() for name in names}
