@@ -22,7 +22,7 @@ from mcp.shared import inbound
 from mcp_types import PROTOCOL_VERSION_META_KEY
 
 from jupyter_mcp.errors import UsageError
-from jupyter_mcp.hosts.remotes import install_command
+from jupyter_mcp.hosts.remotes import OTHER_HOSTS, install_command
 from jupyter_mcp.protocol.jsonrpc import Message, encode
 from jupyter_mcp.protocol.uri_templates import normalize_uri
 from jupyter_mcp.system.http_client import http_client
@@ -286,7 +286,7 @@ class Remote:
         if reply.status_code == 401:
             raise UsageError(
                 f"{self.url} refuses the token, which is missing, expired or revoked. "
-                f"Get a new one, and run: {install_command(self.url)}"
+                f"Get a new one, and run ({OTHER_HOSTS}): {install_command(self.url)}"
             )
         with suppress(ValueError):
             match answer := reply.json():
