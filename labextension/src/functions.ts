@@ -13,8 +13,9 @@ import { editCell, runCells } from './cells';
 import { serveInKernel } from './kernel';
 import { Tab } from './tab';
 
-/** A top-level `def` of a public function, with its name and the text up to its body. */
-const DEFINITION = /^(?:async +)?def +(\p{XIDS}\p{XIDC}*)(.*)/gmu;
+/** A top-level `def` of a public function, with its name and its signature. */
+const DEFINITION =
+  /^(?:async +)?def +(\p{XIDS}\p{XIDC}*)(?=(\([^]{0,500}?\)(?: *->[^:\n]*)?) *:|)/gmu;
 /** A top-level line that serves functions, as far as the end of its list of names. */
 const SERVING_LINE = /^%mcp +(?:serve|add)\b((?:[ ,]+[\p{XIDC}.*]+)*)/gmu;
 const SETS_OPTIONS = /^\s*%mcp +serve\b|\bserve\(/m;
@@ -39,7 +40,9 @@ function findAll(panel: NotebookPanel, pattern: RegExp): Found[] {
 /** Map the name of each function in the cells to its signature. This does not ask the kernel. */
 export function listFunctions(panel: NotebookPanel): Map<string, string> {
   const matches = findAll(panel, DEFINITION).map(({ match }) => match);
-  return new Map(matches.map(([, name, rest]) => [name!, rest!.replace(/:\s*$/, '')]));
+  return new Map(
+    matches.map(([, name, signature = '']) => [name!, signature.replace(/\n\s*/g, ' ')]),
+  );
 }
 
 /** Serve a function now, and make sure that a line of the notebook names it. */

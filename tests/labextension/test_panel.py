@@ -222,9 +222,20 @@ def test_serve_names_a_function_below_its_definition_and_changes_no_option(tab, 
     expect(tab.row("Tools", "pick")).to_be_visible()
     wait_for(lambda: [cell.replace(definition, "DEF") for _, cell in tab.sources] == expected)
     expect(tab.panel.locator(".jp-mcp-flags code")).to_have_text(["--allow-writes"])
+    # An inserted cell must have run before its function is deleted.
     tab.page.evaluate("notebook.sessionContext.session.kernel.requestExecute({code: ''}).done")
     tab.kernel.run("del pick")
     expect(tab.row("Tools", "pick")).to_have_count(0)
+
+
+def test_serve_says_when_a_filter_leaves_the_function_out(tab):
+    tab.run(cell=f"def pick(): pass\n{SERVE} --except pick")
+    before = tab.sources
+    tab.press("Serve pick")
+    expect(tab.page.locator(".jp-Dialog")).to_contain_text("--except leaves pick out")
+    tab.page.keyboard.press("Enter")
+    assert tab.sources == before
+    tab.kernel.run(f"del pick\n{SERVE}")
 
 
 def test_serve_loads_the_extension_in_a_kernel_that_lacks_the_magics(tab):

@@ -46,13 +46,13 @@ export function Trial({ tab, offer: { name, schema, version } }: { tab: Tab; off
       <div aria-live="polite">
         <Note>{call && !call.result && describeProgress(call.progress)}</Note>
         <Note>{call?.result && !result && `${name} has been redefined. Call it again.`}</Note>
+        {result && (
+          <Revealed>
+            {partsOf(result).length > 0 && <Preview tab={tab} result={result} />}
+            <Result {...result} />
+          </Revealed>
+        )}
       </div>
-      {result && (
-        <Revealed>
-          {partsOf(result).length > 0 && <Preview tab={tab} result={result} />}
-          <Result {...result} />
-        </Revealed>
-      )}
     </>
   );
 }
