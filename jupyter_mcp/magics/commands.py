@@ -5,13 +5,13 @@ from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from importlib import import_module
 from itertools import chain
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.magics.parsing import Parser
+from jupyter_mcp.system.imports import import_quickly
 from jupyter_mcp.system.wording import did_you_mean
 
 WORDS = {
@@ -47,7 +47,7 @@ def command(word: str) -> Command:
     """Import and return the implementation of `%mcp WORD`."""
     for module, words in WORDS.items():
         if word in words:
-            found: Command = import_module(f"{__package__}.{module}").COMMANDS[word]
+            found: Command = import_quickly(f"{__package__}.{module}").COMMANDS[word]
             return found
     advice = did_you_mean(word, chain(*WORDS.values())) or "%mcp help lists what there is."
     raise UsageError(f"There is no %mcp {word}. {advice}")
@@ -57,7 +57,7 @@ def command(word: str) -> Command:
 def parser_of(topic: str) -> Parser:
     """Return the parser of a subcommand, such as `serve`, or of a cell magic, such as `mcp_sql`."""
     if topic in CELL_MAGICS:
-        parser: Parser = import_module(f"{__package__}.{CELL_MAGICS[topic]}").cell_parser()
+        parser: Parser = import_quickly(f"{__package__}.{CELL_MAGICS[topic]}").cell_parser()
         return parser
     found = command(topic)
     parser = Parser(f"%mcp {topic}", found.synopsis, inspect.getdoc(found.run) or "")
