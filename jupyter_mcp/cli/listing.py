@@ -3,15 +3,8 @@
 import asyncio
 import json
 from argparse import ArgumentParser, Namespace
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 from jupyter_mcp.cli.endpoint import add_source_options, open_endpoint
-from jupyter_mcp.gateway.core import Gateway
-from jupyter_mcp.gateway.overview import overview
-from jupyter_mcp.gateway.settings import load_settings
-from jupyter_mcp.gateway.sources import AnnouncedKernels
-from jupyter_mcp.protocol.auth.caller import OWNER
 from jupyter_mcp.protocol.jsonrpc import Message
 
 
@@ -21,9 +14,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    served = asyncio.run(
-        _list_remote(arguments.url) if arguments.url else list_served(arguments.notebook)
-    )
+    served = asyncio.run(list_served(arguments.url, arguments.notebook))
     if arguments.json:
         print(json.dumps(served, indent=2))
         return 0
@@ -38,22 +29,9 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-@asynccontextmanager
-async def local_gateway() -> AsyncIterator[Gateway]:
-    """Open a gateway that has linked to the notebooks which are serving on this machine."""
-    async with Gateway("stdio", AnnouncedKernels(), load_settings()) as gateway:
-        await gateway.source.refresh(thorough=False)
-        yield gateway
-
-
-async def list_served(notebook: str | None = None) -> Message:
-    """Return the result that `list_notebook_tools` would give the owner."""
-    async with local_gateway() as gateway:
-        return overview(gateway, gateway.view_for(OWNER, notebook))
-
-
-async def _list_remote(url: str) -> Message:
-    async with open_endpoint(url) as endpoint:
+async def list_served(url: str | None = None, notebook: str | None = None) -> Message:
+    """Return the whole result of `list_notebook_tools`."""
+    async with open_endpoint(url, notebook) as endpoint:
         return await endpoint.overview()
 
 

@@ -104,7 +104,7 @@ def _check_names(arguments: Namespace, notebooks: Sequence[Path] | None) -> list
 async def _live_catalogs(notebooks: Sequence[Path] | None) -> list[Catalog]:
     """Return the catalogs of those of these notebooks that are serving, or of all for None."""
     # The gateway is slow to import, and most uses of this command do not need it.
-    from jupyter_mcp.cli.listing import local_gateway
+    from jupyter_mcp.cli.endpoint import local_gateway
 
     paths = None if notebooks is None else [str(path) for path in notebooks]
     async with local_gateway() as gateway:

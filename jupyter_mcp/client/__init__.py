@@ -11,9 +11,9 @@ A tool call passes these files in order:
 The other files support that path:
 
 - Reaching a server: `registry`, `transports`, `supervisor`, `oauth`, `secrets`.
-- During a request: `tasks`, `callbacks` (elicitation, sampling and roots), `person`.
+- During a request: `tasks`, `callbacks` (elicitation, sampling and roots), `progress`, `person`.
 - Arguments: `arguments` (typed text), `validation` (Python values), `schemas`, `plain_schemas`.
-- A server as a Python library: `toolbox`, `listings`, `mapping`.
+- A server as a Python library: `toolbox`, `listings`, `mapping`, `completion`.
 - Tools for an agent framework: `agents`, `annotations`.
 - Results: `repair`, `tables`, `display`.
 """

@@ -56,9 +56,7 @@ class RemoteTool:
         return Validator(self.schema.node)
 
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Return `arguments` as they should be sent, or raise BadArguments if the schema rejects
-        them.
-        """
+        """Return `arguments` as they should be sent, or raise BadArguments."""
         given = {}
         for name, value in arguments.items():
             check_name(name, self.schema)
@@ -100,10 +98,8 @@ class Calls:
         tools_version = self.connection.tools_version
         listed = await self.connection.list_all(cell, "tools")
         listed.sort(key=lambda tool: tool.name in (*PROXY_TOOLS, RESULT_TOOL))  # the user's first
-        self.known, self._listed_version = (
-            {tool.name: RemoteTool(tool) for tool in listed},
-            tools_version,
-        )
+        self.known = {tool.name: RemoteTool(tool) for tool in listed}
+        self._listed_version = tools_version
         return self.known
 
     def prepare_validation(self) -> None:
@@ -113,8 +109,7 @@ class Calls:
             preload_jsonschema()
 
     async def tool(self, cell: WaitingCell, name: str, fresh: bool = False) -> RemoteTool:
-        """Return the tool called `name`. List the tools first if `fresh`, or if the cache is
-        stale."""
+        """Return the tool called `name`, from the cache unless that is stale or `fresh` is set."""
         if fresh or not self.is_current or name not in self.known:
             await self.list_tools(cell)
         if name not in self.known:
@@ -244,8 +239,7 @@ def _as_tool(prompt: types.Prompt) -> RemoteTool:
 
 
 def _failure(name: str, response: types.CallToolResult) -> CallFailed:
-    """Build the exception for a tool's error result, with its code if the text is our error
-    JSON."""
+    """Build the exception for an error result, with the code that a served notebook gives."""
     text = Result(response.content).text
     match parse_error(text):
         case str(code), str(message), details:

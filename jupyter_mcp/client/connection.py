@@ -159,8 +159,7 @@ class ServerConnection:
             self._subscription = asyncio.create_task(self._follow_subscription(client))
 
     async def renew(self) -> None:
-        """End the session so that the next request opens a new one, unless requests are in
-        flight."""
+        """End the session if no request is in flight, so that the next request opens a new one."""
         if self._session and not self.pending:
             self._session.end()
 
@@ -194,8 +193,10 @@ class ServerConnection:
         }
 
     async def _follow_subscription(self, client: Client) -> None:
-        """Keep the subscription open. Its end counts as a change, since later ones would be
-        missed."""
+        """Keep the subscription open.
+
+        Its end counts as a change to the tools, since later changes would be missed.
+        """
         with suppress(*_FAILURES):
             async with client.listen(tools_list_changed=True) as events:
                 try:

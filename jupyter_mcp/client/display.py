@@ -1,4 +1,4 @@
-"""Builds the notebook outputs (MIME bundles) that show a server's content and progress.
+"""Builds the notebook outputs (MIME bundles) that show a server's content.
 
 - Text from a server is never trusted as HTML, and no output makes the browser fetch anything.
 - Every output has a size limit, and a `text/plain` form for terminals.
@@ -7,18 +7,13 @@
 import json
 import math
 import re
-import shutil
-import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from html import escape
 from itertools import islice
 from string import punctuation
 from typing import Any
 from urllib.parse import quote
-
-import mcp_types as types
 
 from jupyter_mcp.client.person import in_kernel
 from jupyter_mcp.client.secrets import safe_text
@@ -53,11 +48,6 @@ _TEXT_TOKEN_NAME = re.compile(
 # Anything short, or a word in one case between marks, such as `##ization` or `<|endoftext|>`.
 _WORD = re.compile(r"(?s).{0,5}|[\W_Ġ]{0,4}([^\W\d_][^\W\d_A-Z]{0,19}|[A-Z]{1,15})\W{0,4}")
 
-_MOST_LOG_LINES = 20
-_BAR_WIDTH = 20
-
-_Bar = tuple[float, float | None, str | None]  # progress so far, total, message
-
 
 def show(bundle: Bundle) -> None:
     """Display a MIME bundle in the running cell, or print its plain text outside IPython."""
@@ -77,8 +67,7 @@ def inert(html: str) -> str:
 
 
 def text(content: str, mime_type: str | None = None) -> Bundle:
-    """Return the bundle for a text, rendered as Markdown if it is marked as such or looks like
-    it."""
+    """Return the bundle for a text, rendered if its type or its look says Markdown."""
     shown = safe_text(content, _MOST_TEXT)
     if len(content) > _MOST_TEXT:
         shown += f"\n\n({len(content):,} characters in all; the result's .text has them)"
@@ -139,8 +128,7 @@ def _link(url: str, label: str) -> Bundle:
 
 
 def media(data: str, mime_type: str) -> Bundle:
-    """Return the bundle for base64 data: an image, an audio player, or a line that gives its
-    size."""
+    """Return the bundle for base64 data: an image, an audio player, or else only its size."""
     mime_type = safe_text(mime_type, 100)
     bundle = {"text/plain": f"[{mime_type}, {len(data) * 3 // 4:,} bytes, in .content]"}
     if len(data) > _MOST_MEDIA:
@@ -281,123 +269,3 @@ def _html_row(cells: list[str], tag: str, values: Sequence[Any]) -> str:
         for cell, side in zip(cells, sides, strict=True)
     )
     return f"<tr>{''.join(parts)}</tr>"
-
-
-def block(content: types.ContentBlock, show_text: Callable[[str, str | None], Bundle]) -> Bundle:
-    """Return the bundle for one content block. `show_text` is given any text and its MIME type."""
-    if isinstance(content, types.TextContent):
-        return show_text(content.text, None)
-    if isinstance(content, types.ResourceLink):
-        return link(content.uri, content.title or content.name)
-    if not isinstance(content, types.EmbeddedResource):
-        return media(content.data, content.mime_type)
-    resource = content.resource
-    if isinstance(resource, types.TextResourceContents):
-        return show_text(resource.text, resource.mime_type)
-    return media(resource.blob, resource.mime_type or "application/octet-stream")
-
-
-class ProgressDisplay:
-    """The progress bar and log lines of a waiting cell, as one output that is updated in place.
-
-    The background loop only records the latest state, and the waiting thread draws it ten times a
-    second. So a server that reports a million times still costs the notebook one small output.
-    """
-
-    def __init__(self) -> None:
-        self._bar: _Bar | None = None
-        self._lines: tuple[str, ...] = ()
-        self._drawn: tuple[_Bar | None, tuple[str, ...]] = (None, ())
-        self._handle: Any = None
-        self._is_counting = False
-        self._drawing = threading.RLock()
-        self.is_finished = False
-
-    def report(self, done: float, total: float | None, message: str | None) -> None:
-        """Record a progress notification, unless the bar is counting the calls of a `map`."""
-        if not self._is_counting:
-            self._bar = (done, total, message)
-
-    def count(self, done: int, total: int, message: str) -> None:
-        """Record how many calls of a `map` have ended. From now on `report` is ignored."""
-        self._bar = (done, total, message)
-        self._is_counting = True
-
-    def log(self, line: str) -> None:
-        self._lines = (*self._lines[1 - _MOST_LOG_LINES :], line)
-
-    def draw(self) -> None:
-        """Update the output if the state has changed. Skip this if another thread is drawing."""
-        if self._drawing.acquire(blocking=False):
-            try:
-                if not self.is_finished:
-                    self._draw()
-            finally:
-                self._drawing.release()
-
-    def _draw(self) -> None:
-        state = (self._bar, self._lines)
-        bar, lines = state
-        if state == self._drawn:
-            return
-        lines_before = self._drawn[1]
-        self._drawn = state
-        if self._handle:
-            self._handle.update(_progress_bundle(bar, lines), raw=True)
-        elif in_kernel():
-            from IPython.display import display
-
-            self._handle = display(_progress_bundle(bar, lines), raw=True, display_id=True)
-        else:
-            seen = set(map(id, lines_before))
-            _write_progress(bar, [line for line in lines if id(line) not in seen])
-
-    def finish(self) -> None:
-        """Draw the final state. A bar stays only if it was drawn before, and counts something."""
-        with self._drawing:
-            self.is_finished = True
-            if self._drawn[0] is None or (self._bar and not _count(*self._bar[:2])):
-                self._bar = None
-            self._draw()
-        if self._bar and not self._handle and sys.stderr.isatty():
-            print(file=sys.stderr)
-
-
-def _count(done: float, total: float | None) -> str:
-    """Return the numbers of a report. The tiny steps of a call that is still waiting are hidden."""
-    if total:
-        return f"{done:,.10g}/{total:,.10g}"
-    return f"{done:,.10g}" if round(done, 2) else ""
-
-
-def _progress_caption(done: float, total: float | None, message: str | None) -> str:
-    return f"{_count(done, total)} {safe_text(message or '', 200)}".strip()
-
-
-def _text_bar(done: float, total: float | None, message: str | None) -> str:
-    if not _count(done, total):
-        return _progress_caption(done, total, message)
-    fraction = done / total if total else 0
-    filled = round(_BAR_WIDTH * min(fraction, 1)) if fraction > 0 else 0
-    return f"[{'#' * filled:<{_BAR_WIDTH}}] {_progress_caption(done, total, message)}"
-
-
-def _progress_bundle(bar: _Bar | None, lines: tuple[str, ...]) -> Bundle:
-    plain = [safe_text(line, 500) for line in lines]
-    html = f"<pre>{escape(chr(10).join(plain))}</pre>" if plain else ""
-    if bar:
-        amount = f' value="{bar[0]}" max="{bar[1]}"' if bar[1] else ""
-        html += f"<progress{amount}></progress> {escape(_progress_caption(*bar))}"
-        plain.append(_text_bar(*bar))
-    return {"text/plain": "\n".join(plain), "text/html": inert(html)}
-
-
-def _write_progress(bar: _Bar | None, lines: list[str]) -> None:
-    """Write new log lines to stderr, and redraw the bar if stderr is a terminal."""
-    erase = "\r\x1b[K" if sys.stderr.isatty() else ""
-    for line in lines:
-        print(erase + safe_text(line, 500), file=sys.stderr)
-    if erase:
-        # A line that wraps could not be erased.
-        text = _text_bar(*bar)[: shutil.get_terminal_size().columns - 1] if bar else ""
-        print(erase + text, end="", file=sys.stderr, flush=True)

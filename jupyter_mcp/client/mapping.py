@@ -77,8 +77,7 @@ class Batch:
             workers = [group.create_task(work()) for _ in range(count)]
 
     def _arguments(self, tool: RemoteTool) -> list[dict[str, Any]]:
-        """Return each row's arguments, from a frame's columns, from dicts, or from single
-        values."""
+        """Return each row's arguments, from a frame's columns, dicts or single values."""
         schema = tool.schema
         for name in self._shared:
             check_name(name, schema)

@@ -18,8 +18,9 @@ def can_type() -> bool:
 
 
 def ask(prompt: str, secret: bool = False) -> str | None:
-    """Return a line typed by the user, or None at once if nobody can type. `secret` hides the
-    input.
+    """Return a line that the user types, or None at once if nobody can type.
+
+    With `secret`, the line is not shown.
     """
     if threading.current_thread() is not threading.main_thread() or not can_type():
         return None

@@ -4,9 +4,10 @@ import os
 import sys
 
 from jupyter_mcp.client.calls import Calls
+from jupyter_mcp.client.completion import register_completer
 from jupyter_mcp.client.connection import ServerConnection
 from jupyter_mcp.client.errors import ClientError, no_such
-from jupyter_mcp.client.server import ConnectedServer, register_completer
+from jupyter_mcp.client.server import ConnectedServer
 from jupyter_mcp.client.waiting import wait
 from jupyter_mcp.errors import UsageError
 
@@ -56,8 +57,7 @@ def _try_replacement(earlier: ServerConnection, calls: Calls) -> None:
 
 
 def servers() -> dict[str, ConnectedServer]:
-    """Return the servers that have not been disconnected. Safe on any thread, and connects
-    nothing."""
+    """Return the servers that have not been disconnected. Any thread may call this."""
     return {
         name: server
         for name, server in _servers.copy().items()

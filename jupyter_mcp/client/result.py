@@ -69,8 +69,7 @@ class Result:
         return self._received
 
     def to_frame(self) -> Any:
-        """Return every row of the result's table, in pandas if it is installed, or else in
-        polars."""
+        """Return every row of the result's table, in pandas or else in polars."""
         library = frame_library()
         truncation = Truncation.from_meta(self.meta)
         table = (
@@ -92,8 +91,8 @@ class Result:
     def whole(self) -> Any:
         """Return the complete result as one value, fetching any remaining pages.
 
-        `server.map` puts this value in each row of its frame. A result
-        that has media and no structured data is returned as the `Result` itself.
+        `server.map` puts this value in each row of its frame. A result that has media and no
+        structured data is returned as the `Result` itself.
         """
         if truncation := Truncation.from_meta(self.meta):
             if truncation.unit == "characters":
@@ -154,8 +153,10 @@ class Result:
 
     @cached_property
     def _unwrapped(self) -> Any:
-        """`_received`, with a list rebuilt from one block for each record or taken out of
-        `result`."""
+        """The received value, without the wrapping that SDKs give to a list.
+
+        A list may arrive as one content block for each record, or under the key `result`.
+        """
         if self.structured is None and len(self._texts) > 1 and type(self._first_json) is dict:
             records = list(map(parse_json, self._texts))
             is_grid = "rows" in self._first_json and "columns" in self._first_json
@@ -184,8 +185,7 @@ class Result:
         )
 
     def _pages(self, first: Truncation) -> Iterator["Result"]:
-        """Yield this result and each following page. Raise if the notebook did not keep
-        everything."""
+        """Yield this result and each following page, or raise if a part was not kept."""
         page, offset = self, 0
         while (
             (truncation := Truncation.from_meta(page.meta)) and not truncation.lossy and page._texts
@@ -216,7 +216,7 @@ class Result:
         elif not blocks:
             yield display.text("(no content)" if self.structured is None else str(self._unwrapped))
         for block in blocks:
-            yield display.block(block, _show_text)
+            yield _show_block(block)
 
     def _blocks_besides_data(self) -> list[types.ContentBlock]:
         """Return the content blocks, except texts that only repeat the data or its items."""
@@ -229,9 +229,7 @@ class Result:
         return [block for block in self.content if id(_text_of(block)) not in copied]
 
     def _bundles(self) -> list[display.Bundle]:
-        """Return the outputs that fit the limits on count and size, with a note if any are left
-        out.
-        """
+        """Return the outputs that fit the limits, with a note if any are left out."""
         bundles: list[display.Bundle] = []
         text_left = _MOST_TEXT
         media_left = _MOST_MEDIA
@@ -278,7 +276,7 @@ class Prompt(Result):
             if isinstance(block, types.TextContent):
                 yield display.text(f"{message['role']}: {block.text}")
             else:
-                yield display.block(block, _show_text)
+                yield _show_block(block)
 
 
 def parse_json(text: str) -> Any:
@@ -309,6 +307,19 @@ def _message_content(block: types.ContentBlock) -> Any:
     if isinstance(block, types.TextContent):
         return block.text
     return block.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+
+def _show_block(block: types.ContentBlock) -> display.Bundle:
+    if isinstance(block, types.TextContent):
+        return _show_text(block.text, None)
+    if isinstance(block, types.ResourceLink):
+        return display.link(block.uri, block.title or block.name)
+    if not isinstance(block, types.EmbeddedResource):
+        return display.media(block.data, block.mime_type)
+    resource = block.resource
+    if isinstance(resource, types.TextResourceContents):
+        return _show_text(resource.text, resource.mime_type)
+    return display.media(resource.blob, resource.mime_type or "application/octet-stream")
 
 
 def _show_text(text: str, mime_type: str | None) -> display.Bundle:

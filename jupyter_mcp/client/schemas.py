@@ -1,5 +1,4 @@
-"""Reads other servers' JSON Schemas, without raising on one that is loose, recursive or
-malformed."""
+"""Reads other servers' JSON Schemas, even those that are loose, recursive or malformed."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,8 +35,7 @@ class Schema:
 
     @cached_property
     def _branches(self) -> list[dict[str, Any]]:
-        """This node, and every node that it reaches through references and combinators, once
-        each."""
+        """This node, and every node that it reaches through references and combinators."""
         found: dict[int, dict[str, Any]] = {}
         to_visit = [self.node]
         for node in to_visit:
@@ -86,18 +84,13 @@ class Schema:
     @property
     def choices(self) -> list[Any]:
         """The values allowed by `enum` and `const`."""
-        return [
-            choice for row in self._keyword_values("enum", list) for choice in row
-        ] + self._keyword_values("const")
+        listed = [choice for row in self._keyword_values("enum", list) for choice in row]
+        return listed + self._keyword_values("const")
 
     @property
     def description(self) -> str:
-        return str(
-            next(
-                iter(self._keyword_values("description", str) + self._keyword_values("title", str)),
-                "",
-            )
-        )
+        texts = self._keyword_values("description", str) + self._keyword_values("title", str)
+        return str(texts[0]) if texts else ""
 
     @property
     def defaults(self) -> list[Any]:

@@ -81,8 +81,7 @@ def expand(text: str) -> str:
 
 
 def variable(name: str) -> str:
-    """Return an environment variable's value, and register it for redaction if it may be a
-    secret."""
+    """Return an environment variable's value, and have it redacted if it may be a secret."""
     if name not in os.environ:
         raise UsageError(
             f"The environment variable {name} is not set in this kernel. Set it before Jupyter "

@@ -1,10 +1,9 @@
-"""`ConnectedServer`, the object that `connect` returns, and Tab completion in its tool calls.
+"""`ConnectedServer`, the object that `connect` returns.
 
 The methods run on the caller's thread, and hand each request to the background loop.
 """
 
 import asyncio
-import re
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -18,17 +17,12 @@ from jupyter_mcp.client.listings import Listing, prompts_listing, resources_list
 from jupyter_mcp.client.mapping import Batch
 from jupyter_mcp.client.result import Result
 from jupyter_mcp.client.secrets import safe_text
-from jupyter_mcp.client.toolbox import Toolbox, python_names
+from jupyter_mcp.client.toolbox import Toolbox
 from jupyter_mcp.client.validation import as_json
 from jupyter_mcp.client.waiting import Work, await_, wait
-from jupyter_mcp.system.shell import has_matcher_api, running_shell
 from jupyter_mcp.system.wording import counted
 
 Arguments = Mapping[str, Any] | None
-
-_KEYWORD_AT_CURSOR = re.compile(
-    r"""\b(\w+)\.tools\.(\w+)(?:\.acall)?\((?:[^()]*,)?\s*(\w+) *= *(['"]?)([^'"(),]*)$"""
-)
 
 
 class ConnectedServer:
@@ -72,8 +66,7 @@ class ConnectedServer:
 
     @property
     def timeout(self) -> float:
-        """Seconds to wait for a result or progress. Set it to change the limit for later
-        requests."""
+        """Seconds to wait for a result or progress. A new value holds for later requests."""
         return self.calls.connection.pending.timeout
 
     @timeout.setter
@@ -81,8 +74,7 @@ class ConnectedServer:
         self.calls.connection.pending.timeout = seconds
 
     def call(self, tool: str, arguments: Arguments = None, /, **keywords: Any) -> Result:
-        """Call a tool. An argument whose name Python reserves, such as `from`, can go in the
-        dict."""
+        """Call a tool. Give an argument in the dict if Python reserves its name, such as `from`."""
         return wait(self._call(tool, arguments, keywords))
 
     async def acall(self, tool: str, arguments: Arguments = None, /, **keywords: Any) -> Result:
@@ -100,8 +92,7 @@ class ConnectedServer:
         return agent_tools(self, names, blocking)
 
     def map(self, tool: str, rows: Any, /, concurrency: int = 8, **shared: Any) -> Any:
-        """Call a tool for each row of a frame, each dict of a list, or each value of a column or
-        list.
+        """Call a tool for each row of a frame, or for each dict or value of a list or column.
 
         Args:
             rows: The arguments of each call. Missing values are left out, and so are columns that
@@ -197,48 +188,3 @@ def _merge(arguments: Arguments, keywords: dict[str, Any]) -> Mapping[str, Any]:
     if not isinstance(arguments, Mapping):
         raise BadArguments("Give the arguments by name, as keywords or in a dict.")
     return {**arguments, **keywords}
-
-
-def register_completer() -> None:
-    """Make Tab offer a parameter's allowed values, as in `server.tools.query(topic=`.
-
-    Jedi, IPython's usual completer, cannot know these values.
-    """
-    shell = running_shell()
-    if (
-        shell
-        and has_matcher_api()
-        and _complete_keyword_value not in shell.Completer.custom_matchers
-    ):
-        shell.Completer.custom_matchers.append(_complete_keyword_value)
-
-
-def _complete_keyword_value(context: Any) -> dict[str, Any]:
-    """Complete the value of a keyword argument in a tool call. This is an IPython matcher."""
-    from IPython.core.completer import SimpleCompletion
-
-    earlier = context.full_text.split("\n")[: context.cursor_line]
-    call = _KEYWORD_AT_CURSOR.search("\n".join([*earlier, context.text_until_cursor])[-1000:])
-    if not call:
-        return {"completions": []}
-    variable, tool, keyword, quote, start = call.groups()
-    choices = _choices(running_shell().user_ns.get(variable), tool, keyword)
-    texts = [text for text in map(str if quote else repr, choices) if text.startswith(start)]
-    return {
-        "completions": [SimpleCompletion(text, type="value") for text in texts],
-        "matched_fragment": start,
-        "suppress": bool(texts and quote),
-    }
-
-
-# IPython's `context_matcher` decorator sets this, but using it would import IPython in scripts.
-vars(_complete_keyword_value)["matcher_api_version"] = 2
-
-
-def _choices(server: object, tool: str, keyword: str) -> list[Any]:
-    """Return a parameter's allowed values from the cached schema, without asking the server."""
-    known = server.calls.known if isinstance(server, ConnectedServer) else {}
-    if not (name := python_names(known).get(tool)):
-        return []
-    schema = known[name].schema
-    return schema.member(python_names(schema.properties).get(keyword, keyword)).choices

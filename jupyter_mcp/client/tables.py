@@ -208,12 +208,8 @@ def _series(library: Any, heading: dict[str, Any], values: list[Any]) -> Any:
         return library.Series(values, dtype=getattr(library, "Object", object))
     with suppress(*_UNREADABLE, polars_error):
         if read := _READERS.get(sql_type):
-            return make(
-                library,
-                sql_type,
-                None,
-                [value if value is None else read(value) for value in values],
-            )
+            typed = [None if value is None else read(value) for value in values]
+            return make(library, sql_type, None, typed)
         return make(library, sql_type, heading.get("timezone"), values)
     with suppress(*_UNREADABLE, polars_error):
         return make(library, "", None, values)
@@ -248,9 +244,7 @@ def _polars_series(polars: Any, sql_type: str, zone: str | None, values: list[An
         return texts.to_datetime(time_unit="ns" if has_nanoseconds else "us", time_zone=zone)
     if sql_type == "INTERVAL":
         return polars.Series(list(map(_nanoseconds, values)), dtype=polars.Duration("ns"))
-    dtype = _NUMBER_DTYPES.get(sql_type) or {"ENUM": "Categorical", "VARCHAR": "String"}.get(
-        sql_type
-    )
+    dtype = (_NUMBER_DTYPES | {"ENUM": "Categorical", "VARCHAR": "String"}).get(sql_type)
     if not dtype and set(map(type, values)) - {type(None)} == {int, float}:
         dtype = "Float64"
     if dtype:
@@ -262,14 +256,12 @@ def _polars_series(polars: Any, sql_type: str, zone: str | None, values: list[An
 
 
 def _nanoseconds(duration: str | None) -> int | None:
-    """Convert an ISO 8601 duration to nanoseconds. Months and years, which vary, raise
-    ValueError."""
+    """Convert an ISO 8601 duration to nanoseconds. Raise ValueError for months and years."""
     if duration is None:
         return None
     match = re.fullmatch(r"(-?)P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:([\d.]+)S)?)?", duration)
     if not match:
         raise ValueError(duration)
     parts = zip(match.groups("0")[1:], (86_400, 3600, 60, 1), strict=True)
-    return int(sum(Decimal(number) * unit for number, unit in parts) * 10**9) * (
-        -1 if match[1] else 1
-    )
+    nanoseconds = int(sum(Decimal(number) * unit for number, unit in parts) * 10**9)
+    return -nanoseconds if match[1] else nanoseconds

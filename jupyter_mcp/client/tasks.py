@@ -80,9 +80,7 @@ class TaskFollower(ClientExtension):
     async def call_as_task(
         self, session: ClientSession, name: str, arguments: dict[str, Any], meta: Any
     ) -> types.CallToolResult:
-        """Call a tool that requires a task under protocol version 2025-11-25, and wait for its
-        result.
-        """
+        """Call a tool as a task of protocol version 2025-11-25, and wait for its result."""
         params = types.CallToolRequestParams(
             name=name, arguments=arguments, task=types.TaskMetadata(), _meta=meta
         )
@@ -114,8 +112,7 @@ class TaskFollower(ClientExtension):
 async def _cancel_on_interrupt(
     session: ClientSession, task_params: _TaskParams
 ) -> AsyncIterator[None]:
-    """Cancel the server's task if our wait is cancelled, and never let a started call be
-    retried."""
+    """Cancel the server's task if the wait is cancelled. A started call is never retried."""
     try:
         yield
     except SessionNotFoundError as error:

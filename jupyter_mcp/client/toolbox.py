@@ -125,8 +125,7 @@ class _Verbatim(str):
 
 
 def _tool_function(server: ToolSource, tool: RemoteTool) -> Any:
-    """Return a function that calls `tool`, with its signature and docstring, and an `acall`
-    form."""
+    """Return a function that calls `tool`, with a signature, a docstring and `acall`."""
     name, schema = tool.definition.name, tool.schema
     names = python_names(tool.parameters)
 

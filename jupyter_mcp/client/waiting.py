@@ -18,7 +18,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from jupyter_mcp.client.display import ProgressDisplay
+from jupyter_mcp.client.progress import ProgressDisplay
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.protocol import reentry
 from jupyter_mcp.system.loops import start_loop
@@ -85,9 +85,7 @@ class WaitingCell:
         loop.call_later(_REDRAW_INTERVAL, draw)
 
     async def run(self, function: Callable[[], T]) -> T | None:
-        """Run `function` on the waiting thread and return its result, or None if it was
-        interrupted.
-        """
+        """Run `function` on the waiting thread. Return its result, or None if interrupted."""
         future: Future[T | None] = Future()
 
         def job() -> None:
@@ -127,8 +125,7 @@ class WaitingCell:
 
     @contextmanager
     def running(self, work: Work[Any]) -> Iterator[None]:
-        """Run `work` on the background loop during the `with` block. Cancel it if the block
-        raises."""
+        """Run `work` on the background loop during the `with` block, or until the block raises."""
         loop = _loop()
         tasks: list[asyncio.Task[Any]] = []
 
@@ -249,9 +246,7 @@ class PendingRequests:
 
     @asynccontextmanager
     async def request(self, cell: WaitingCell) -> AsyncIterator[asyncio.Timeout]:
-        """Track one request during the `with` block, and raise TimeoutError when its timeout
-        expires.
-        """
+        """Track one request during the `with` block, which raises TimeoutError at its timeout."""
         async with asyncio.timeout(None if self._pauses else self.timeout) as timeout_scope:
             self._cells[timeout_scope] = cell
             token = _current_timeout.set(timeout_scope)
@@ -262,8 +257,7 @@ class PendingRequests:
                 del self._cells[timeout_scope]
 
     def cell(self) -> WaitingCell | None:
-        """Return the cell that should get the server's current message, or None if none is
-        attended.
+        """Return the cell that should get the server's current message, if a user attends it.
 
         A message on stdio does not say which request caused it, so the newest request is assumed.
         """
@@ -282,9 +276,7 @@ class PendingRequests:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Suspend the timeouts of all requests during the `with` block, and restart them
-        afterwards.
-        """
+        """Suspend the timeouts of all requests during the `with` block, and then restart them."""
         self._change_pauses(+1)
         try:
             yield

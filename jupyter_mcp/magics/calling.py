@@ -27,7 +27,7 @@ from jupyter_mcp.client.listings import tools_listing
 from jupyter_mcp.client.waiting import wait
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.magics.commands import Command, parser_of
-from jupyter_mcp.magics.parsing import Parser
+from jupyter_mcp.magics.parsing import Parser, check_output_name
 from jupyter_mcp.system.quoting import split
 
 if TYPE_CHECKING:
@@ -205,8 +205,7 @@ def mcp_call(
         given = _parse_call_line(line)
         server, tool, out = connect(given.server), given.tool, given.out
         parse = partial(_parse_long_form, given.pairs, cell, given.text, variables)
-    if out is not None and not out.isidentifier():
-        parser_of("mcp_call").error(f"-o takes the name of a variable, not {out!r}")
+    check_output_name(out)
 
     result = _parse_and_call(server, tool, parse)
     if out is None:

@@ -1,5 +1,6 @@
 """Parse the arguments on a magic's line. Help and Tab completion read the same parsers."""
 
+import keyword
 from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from typing import NoReturn
 
@@ -47,6 +48,12 @@ class Parser(ArgumentParser):
             return self.parse_intermixed_args(words)
         end = words.index("--") if "--" in words else len(words)
         return self.parse_intermixed_args(words[:end], Namespace(command=words[end + 1 :]))
+
+
+def check_output_name(name: str | None) -> None:
+    """Raise UsageError unless the `name` after `-o`, if there is one, can be a variable's."""
+    if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
+        raise UsageError(f"-o takes the name of a variable, not {scrub(name)!r}.")
 
 
 def without_commas(words: list[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """The cell magic `%%mcp_sql`, which runs SQL on the notebook's own variables."""
 
 import json
-import keyword
 from argparse import Namespace
 from functools import cache
 from typing import get_args
@@ -20,7 +19,7 @@ from jupyter_mcp.data.own_sql import OwnSql
 from jupyter_mcp.data.sql_cells import MAGIC, ImportSource, read_body
 from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.magics.commands import parser_of
-from jupyter_mcp.magics.parsing import Parser
+from jupyter_mcp.magics.parsing import Parser, check_output_name
 from jupyter_mcp.redaction import scrub
 from jupyter_mcp.system.wording import printable
 from jupyter_mcp.tools.keeping import keeper_of
@@ -80,10 +79,8 @@ def _parse(line: str) -> Namespace:
     """Parse the flags, and the JSON object of an import's arguments that may follow them."""
     flags, brace, rest = line.partition("{")
     options = parser_of("mcp_sql").parse_line(flags)
-    name = options.output
-    if name is not None and (not name.isidentifier() or keyword.iskeyword(name)):
-        raise UsageError(f"-o takes the name of a variable, not {name!r}.")
-    if options.form and not name:
+    check_output_name(options.output)
+    if options.form and not options.output:
         raise UsageError("--import needs -o VAR, the name of the new table.")
     try:
         options.reading = Reading(**json.loads(brace + rest or "{}"))

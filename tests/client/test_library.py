@@ -12,8 +12,8 @@ import polars as pl
 import pytest
 
 from jupyter_mcp import connect
-from jupyter_mcp.client.display import ProgressDisplay
 from jupyter_mcp.client.errors import BadArguments, CallFailed
+from jupyter_mcp.client.progress import ProgressDisplay
 from jupyter_mcp.errors import UsageError
 from support.remotes import plain
 from support.waiting import wait_for
