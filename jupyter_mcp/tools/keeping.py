@@ -6,6 +6,7 @@ main thread changes the keeper, so no cell of the user's runs between a change a
 """
 
 import asyncio
+import json
 import os
 import re
 import time
@@ -17,7 +18,7 @@ from typing import Any, Literal
 
 from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.kernel.runtime import Runtime
-from jupyter_mcp.protocol.cells import CellJson, read_saved
+from jupyter_mcp.protocol.cells import CellJson
 from jupyter_mcp.protocol.jsonrpc import Message
 from jupyter_mcp.protocol.link.peer import JsonRpcError, LinkClosed
 from jupyter_mcp.redaction import scrub
@@ -83,9 +84,10 @@ class Keeper:
         self._follow_rename()
         if unknown := set(ids) - {entry.id for entry in self.journal.entries}:
             raise UsageError(f"{min(unknown)} is not waiting to be kept.")
-        if self.journal.entries:
-            with suppress(ToolError, OSError):
-                self.journal.remove(_ids_in(read_saved(self._notebook.path)))
+        if self.journal.entries and (path := self._notebook.path):
+            # Not with nbformat, whose import would hold the main thread for about a second.
+            with suppress(OSError, ValueError, KeyError, TypeError):
+                self.journal.remove(_ids_in(json.loads(Path(path).read_bytes())["cells"]))
         return [entry for entry in self.journal.entries if not ids or entry.id in ids]
 
     def has_unkept_code(self, names: frozenset[str]) -> bool:
@@ -205,8 +207,8 @@ def _ids_in(cells: Iterable[CellJson]) -> set[str]:
     comments = (
         line
         for cell in cells
-        for line in cell["source"].splitlines()
+        for line in "".join(cell["source"]).splitlines()  # a file has a list of lines
         if line.startswith(("-- ", "# "))
     )
     named = {found[0] for line in comments if (found := _ENTRY_ID.match(line.lstrip("-# ")))}
-    return named | {cell["id"] for cell in cells}
+    return named | {cell["id"] for cell in cells if "id" in cell}

@@ -181,6 +181,7 @@ def test_work_that_no_cell_holds_survives_a_restart(home, kernel):
     assert kernel.value("sales.revenue.tolist()") == [1, 1, 1]
     write_notebook(kernel.path, pasted=change)
     assert "restart: 1 run_python call" in kernel.run("%mcp serve").text
+    assert not kernel.value("'nbformat' in __import__('sys').modules")  # it is slow to import
     kernel.run("%mcp keep --discard")
     assert not any(file.exists() for file in files)
 
