@@ -30,14 +30,15 @@ class FolderKernels:
     """Starts, restarts and ends kernels for all the hosts of one Jupyter Server.
 
     Attributes:
-        starting: Held from looking for a notebook's kernel until one has been started, so that
-            calls at the same time neither start two nor pass the limit together.
+        changing: Held while a kernel is found or started, restarted or ended. Each of these
+            outlasts a cancel, and the host's next call must not meet one half-way. Calls at the
+            same time also cannot start two kernels for a notebook, or pass the limit together.
     """
 
     def __init__(self, requests: KernelRequests) -> None:
         self.requests = requests
         self.serverapp = requests.serverapp
-        self.starting = asyncio.Lock()
+        self.changing = asyncio.Lock()
         self._gateway = requests.gateway
         self._kernels: Any = self.serverapp.kernel_manager  # with methods that may be async
         self._grants: dict[str, _Grant] = {}
@@ -73,12 +74,14 @@ class FolderKernels:
         return await asyncio.shield(known.attempt)
 
     async def restart(self, kernel_id: str) -> KernelLink:
-        rights = self._grants[kernel_id].rights
-        old_link = self.requests.link(kernel_id)
-        await ensure_async(self._kernels.restart_kernel(kernel_id))
-        if old_link:
-            old_link.peer.close()  # a child of the old kernel may be holding the socket open
-        return await self.grant(kernel_id, rights)
+        async with self.changing:
+            if not (known := self._grants.get(kernel_id)):
+                raise ToolError("The notebook was closed meanwhile.", "NOT_SERVING")
+            old_link = self.requests.link(kernel_id)
+            await ensure_async(self._kernels.restart_kernel(kernel_id))
+            if old_link:
+                old_link.peer.close()  # a child of the old kernel may be holding the socket open
+        return await self.grant(kernel_id, known.rights)
 
     async def release(self, kernel_id: str) -> None:
         """Take back all the rights in a kernel, and leave the kernel running."""
@@ -88,8 +91,11 @@ class FolderKernels:
             del self._grants[kernel_id]
 
     async def close(self, session: dict[str, Any]) -> None:
-        self._grants.pop(session["kernel"]["id"], None)
-        await self.serverapp.session_manager.delete_session(session["id"])
+        """End a session and its kernel, unless an earlier call has."""
+        async with self.changing:
+            self._grants.pop(session["kernel"]["id"], None)
+            if session["kernel"]["id"] in self._kernels:
+                await self.serverapp.session_manager.delete_session(session["id"])
 
     def _grant_after_restarts(self) -> None:
         for kernel_id, known in list(self._grants.items()):

@@ -15,7 +15,7 @@ from jupyter_mcp.gateway.notebooks import KernelLink
 from jupyter_mcp.kernel.forms import Form
 from jupyter_mcp.protocol.content_blocks import text_block
 from jupyter_mcp.protocol.folder import FolderAccess
-from jupyter_mcp.protocol.jsonrpc import Message, encode
+from jupyter_mcp.protocol.jsonrpc import METHOD_NOT_FOUND, Message, encode
 from jupyter_mcp.protocol.link.peer import JsonRpcError, LinkClosed, Peer
 from jupyter_mcp.protocol.options import flag_for
 from jupyter_mcp.server_extension import folder_files
@@ -27,6 +27,9 @@ from jupyter_mcp.system.wording import one_line
 
 Session = dict[str, Any]
 """Jupyter's record of a notebook and its kernel."""
+
+# These calls have no queue, so none can be withdrawn and none is waiting to start.
+_QUEUE_ANSWERS = {"calls/withdraw": False, "calls/obstacle": None}
 
 
 def check_served(kernels: FolderKernels, access: FolderAccess) -> None:
@@ -46,16 +49,20 @@ class FolderLink:
         self._running: dict[int, asyncio.Task[None]] = {}
 
     def received(self, message: Message) -> None:
-        if message["method"] == "tools/call":
+        method = message["method"]
+        if method == "tools/call":
             number = message["id"]
             call = _FolderCall(self._kernels, self._access, self._peer, message)
             task = asyncio.create_task(self._peer.reply_later(number, call.answer()))
             self._running[number] = task
             task.add_done_callback(lambda _: self._running.pop(number))
-        elif message["method"] == "calls/withdraw":
-            self._peer.reply(message["id"], False)  # calls have no queue to be withdrawn from
-        elif running := self._running.get(message["params"].get("requestId")):
-            running.cancel()
+        elif method == "notifications/cancelled":
+            if running := self._running.get(message["params"]["requestId"]):
+                running.cancel()
+        elif method in _QUEUE_ANSWERS:
+            self._peer.reply(message["id"], _QUEUE_ANSWERS[method])
+        elif "id" in message:
+            self._peer.refuse(message["id"], JsonRpcError(METHOD_NOT_FOUND, f"No method {method}."))
 
     def closed(self) -> None:
         for task in self._running.values():
@@ -133,7 +140,7 @@ class _FolderCall:
 
     async def _start_and_grant(self, file: Path, create: bool, kernel: str | None) -> KernelLink:
         shown = self._shown(file)
-        async with self._kernels.starting:
+        async with self._kernels.changing:
             exists = await asyncio.to_thread(file.exists)
             if create and exists:
                 message = f"{shown} exists. Open it without create, or choose another path."
@@ -159,7 +166,7 @@ class _FolderCall:
                 saved = NotebookFile(self._serverapp, path)
                 await saved.change(partial(folder_files.with_kernel, name, spec))
         except (ToolError, HTTPError, OSError):
-            if not running and session["kernel"]["id"] in self._serverapp.kernel_manager:
+            if not running:
                 await self._kernels.close(session)
             raise
         return link
@@ -216,9 +223,12 @@ class _FolderCall:
             await asyncio.shield(self._kernels.release(kernel_id))
             text = f"Saved and closed {shown}. Its kernel runs on for the user's open tab."
             return {"content": [text_block(text)]}
-        await asyncio.shield(self._kernels.close(session))
-        self._peer.notify("notebook/closed", {"kernel_id": kernel_id})
+        await asyncio.shield(self._end_kernel(session))
         return {"content": [text_block(f"Closed {shown}.")]}
+
+    async def _end_kernel(self, session: Session) -> None:
+        await self._kernels.close(session)
+        self._peer.notify("notebook/closed", {"kernel_id": session["kernel"]["id"]})
 
     async def _prepare_to_end(self, action: str, notebook: str | None) -> tuple[str, Session]:
         """Find an open notebook and, if the kernel is the user's, get approval to end it."""

@@ -11,6 +11,7 @@ import websocket
 
 from jupyter_mcp.errors import UsageError
 from jupyter_mcp.gateway.folder import FOLDER_TOOLS
+from jupyter_mcp.gateway.wait_reports import REPORT_SECONDS
 from jupyter_mcp.protocol import folder as folder_module
 from jupyter_mcp.protocol.auth.tokens import Tokens
 from support.browser import Tab, chromium, start_app
@@ -25,6 +26,9 @@ from support.waiting import wait_for
 BARE_KERNEL = """import runpy, sys
 sys.modules["jupyter_mcp"] = None
 runpy.run_module("ipykernel_launcher", run_name="__main__")"""
+SLOW_EXIT = """import atexit, pathlib, time
+atexit.register(time.sleep, {seconds})
+atexit.register(pathlib.Path("exiting").touch)"""
 
 
 @pytest.fixture(scope="module")
@@ -165,6 +169,27 @@ def test_a_notebook_opened_in_another_kernel_then_names_that_kernel(folder, host
     succeed(host, "open_notebook", path="moved.ipynb", kernel="python3")
     succeed(host, "close_notebook", notebook="moved.ipynb")
     assert json.loads(path.read_bytes())["metadata"]["kernelspec"]["name"] == "python3"
+
+
+def test_the_next_call_waits_for_a_cancelled_restart_or_close_to_end(jupyter, folder, host):
+    def cancel_while_the_kernel_exits(tool, seconds):
+        code = SLOW_EXIT.format(seconds=seconds)
+        succeed(hasty, "run_python", code=code, notebook="slow")
+        number = hasty.begin(tool, notebook="slow")
+        wait_for((folder / "exiting").exists)
+        (folder / "exiting").unlink()
+        hasty.cancel(number)
+
+    with StdioHost(jupyter.home, "--folder", str(folder), *FLAGS) as hasty:
+        succeed(hasty, "open_notebook", path="slow.ipynb", create=True)
+        cancel_while_the_kernel_exits("close_notebook", 0.3)
+        succeed(hasty, "open_notebook", path="slow.ipynb")
+        # This wait is so long that the gateway asks what holds the call up, to report progress.
+        cancel_while_the_kernel_exits("restart_notebook", REPORT_SECONDS + 0.2)
+        call = {"name": "close_notebook", "arguments": {"notebook": "slow"}}
+        closed = hasty.request("tools/call", call | {"_meta": {"progressToken": 1}})
+        assert text_of(closed) == "Closed slow.ipynb."
+    assert list(sessions(jupyter)) == ["analysis/work.ipynb"]
 
 
 def test_a_kernel_without_the_package_gets_its_command_and_leaves_nothing(jupyter, folder, host):
