@@ -22,12 +22,13 @@ from jupyter_mcp.protocol.link.peer import Attach
 from jupyter_mcp.protocol.link.websockets import SocketPeer
 from jupyter_mcp.system.files import private_folder
 from jupyter_mcp.system.jupyter_servers import running_servers
+from jupyter_mcp.system.loops import BackgroundTasks
 
 ServerRecord = dict[str, Any]
 """What a running Jupyter Server has written about itself: its `url`, `token` and `root_dir`."""
 
 _START_SECONDS = 120
-_readers: set[asyncio.Task[None]] = set()
+_readers = BackgroundTasks()
 
 
 def root_of(server: ServerRecord) -> Path:
@@ -103,9 +104,7 @@ async def connect(access: FolderAccess, attach: Attach, start_server: bool) -> N
         raise UsageError(_why_unusable(server, error)) from None
     peer = SocketPeer(connection)
     peer.receiver = attach(peer)
-    reader = asyncio.create_task(_read(connection, peer))
-    _readers.add(reader)
-    reader.add_done_callback(_readers.discard)
+    _readers.spawn(_read(connection, peer))
 
 
 async def _read(connection: WebSocketClientConnection, peer: SocketPeer) -> None:

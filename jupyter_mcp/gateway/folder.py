@@ -19,6 +19,7 @@ from jupyter_mcp.protocol.catalog import Catalog
 from jupyter_mcp.protocol.folder import FolderAccess
 from jupyter_mcp.protocol.jsonrpc import Message
 from jupyter_mcp.protocol.link.peer import Attach, Peer
+from jupyter_mcp.system.loops import BackgroundTasks
 
 Connect = Callable[[Attach, bool], Awaitable[None]]
 """Link to the folder's Jupyter Server. With none running, start one if the flag is set."""
@@ -104,7 +105,7 @@ class Folder:
         self._notebooks = notebooks
         self._channel: FolderChannel | None = None
         self._connecting = asyncio.Lock()
-        self._tasks: set[asyncio.Task[FolderChannel | None]] = set()
+        self._tasks = BackgroundTasks()
         notebooks.watchers.append(self._join_running_server)
 
     def names(self, view: View) -> dict[str, str]:
@@ -140,13 +141,11 @@ class Folder:
             self._start_linking(start_server=False)
 
     def _start_linking(self, start_server: bool) -> asyncio.Task[FolderChannel | None]:
-        task = asyncio.create_task(self._link(start_server))
-        self._tasks.add(task)
-        task.add_done_callback(self._forget)
+        task = self._tasks.spawn(self._link(start_server))
+        task.add_done_callback(self._ignore_failure)
         return task
 
-    def _forget(self, task: asyncio.Task[FolderChannel | None]) -> None:
-        self._tasks.discard(task)
+    def _ignore_failure(self, task: asyncio.Task[FolderChannel | None]) -> None:
         with suppress(UsageError, asyncio.CancelledError):  # the next call meets the error again
             task.result()
 

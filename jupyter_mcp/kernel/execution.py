@@ -80,7 +80,7 @@ class CallRunner:
             self.threads.run_on_worker(asyncio.run, coroutine)
         else:
             task = asyncio.Task(coroutine, loop=loop, context=scheduler.context.copy())
-            self.threads.keep_alive(task)
+            self.threads.tasks.keep(task)
 
     async def _run_async(self, call: Call, awaitable: Any) -> None:
         async def await_value() -> Any:

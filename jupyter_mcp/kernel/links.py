@@ -140,7 +140,7 @@ class GatewayLinks:
                 link.peer.refuse(request_id, refusal)
         else:
             if inspect.isawaitable(result):
-                self._threads.spawn(link.peer.reply_later(request_id, result))
+                self._threads.tasks.spawn(link.peer.reply_later(request_id, result))
             elif request_id is not None:
                 link.peer.reply(request_id, result)
 

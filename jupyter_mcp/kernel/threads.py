@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from jupyter_mcp.kernel.main_thread import main_thread_of
 from jupyter_mcp.kernel.scheduler import Scheduler
-from jupyter_mcp.system.loops import start_loop
+from jupyter_mcp.system.loops import BackgroundTasks, start_loop
 
 T = TypeVar("T")
 
@@ -19,12 +19,16 @@ _WORKER_THREADS = 64
 
 
 class KernelThreads:
-    """The I/O thread (`io_loop`), the main thread (`scheduler`) and the pool of `workers`."""
+    """The I/O thread (`io_loop`), the main thread (`scheduler`) and the pool of `workers`.
+
+    Attributes:
+        tasks: The background tasks of the I/O thread, and those of `async` tools.
+    """
 
     def __init__(self, shell: Any) -> None:
         self.workers = ThreadPoolExecutor(_WORKER_THREADS, "jupyter_mcp tool")
         self._shell = shell
-        self._tasks: set[asyncio.Future[Any]] = set()
+        self.tasks = BackgroundTasks()
 
     @cached_property
     def io_loop(self) -> asyncio.AbstractEventLoop:
@@ -43,12 +47,3 @@ class KernelThreads:
     def run_on_io_loop(self, coroutine: Coroutine[Any, Any, T]) -> T:
         """From any other thread, run `coroutine` on the I/O thread and wait for its result."""
         return asyncio.run_coroutine_threadsafe(coroutine, self.io_loop).result()
-
-    def spawn(self, coroutine: Coroutine[Any, Any, Any]) -> None:
-        """On the I/O thread, run `coroutine` as a background task."""
-        self.keep_alive(self.io_loop.create_task(coroutine))
-
-    def keep_alive(self, task: asyncio.Future[Any]) -> None:
-        """Refer to `task` until it ends, because an event loop keeps only a weak reference."""
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)

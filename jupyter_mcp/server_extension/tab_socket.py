@@ -5,7 +5,6 @@ code in kernels. A jupyter_mcp token is not accepted here.
 """
 
 import asyncio
-from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +16,7 @@ from jupyter_mcp.protocol.link.peer import JsonRpcError, LinkClosed
 from jupyter_mcp.server_extension.kernel_requests import KernelRequests
 from jupyter_mcp.server_extension.owner_socket import OwnerSocket
 from jupyter_mcp.server_extension.tabs import FAILED, Tab
+from jupyter_mcp.system.loops import BackgroundTasks
 
 
 class TabSocket(OwnerSocket):
@@ -26,7 +26,7 @@ class TabSocket(OwnerSocket):
 
     def initialize(self, notebooks: KernelRequests) -> None:
         self._notebooks = notebooks
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = BackgroundTasks()
 
     @ws_authenticated
     async def get(self, kernel_id: str) -> None:
@@ -40,7 +40,7 @@ class TabSocket(OwnerSocket):
         self._tab = Tab(self, self, kernel_id, path)
         self._notebooks.tabs.insert(0, self._tab)
         self._notebooks.inform_tabs()
-        self._start_task(self._notebooks.catch_up(self._tab))
+        self._tasks.spawn(self._notebooks.catch_up(self._tab))
 
     def on_message(self, message: str | bytes) -> None:
         if self._tab:
@@ -52,8 +52,7 @@ class TabSocket(OwnerSocket):
             self._tab.close()
 
     def closed(self) -> None:
-        for task in self._tasks:
-            task.cancel()
+        self._tasks.cancel()
 
     def received(self, message: Message) -> None:
         assert self._tab is not None
@@ -63,12 +62,7 @@ class TabSocket(OwnerSocket):
             return
         answer = self._ask_kernel if method.startswith("panel/") else self._ask_invitations
         pending = answer(self._tab, method, params)
-        self._start_task(self._tab.reply_later(message["id"], pending))
-
-    def _start_task(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.spawn(self._tab.reply_later(message["id"], pending))
 
     async def _ask_kernel(self, tab: Tab, method: str, params: Message) -> Any:
         with suppress(LinkClosed):

@@ -1,7 +1,7 @@
 """Serve one host over a two-way stream of messages: stdio, or the in-memory transport."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from typing import Any
 
 from jupyter_mcp.gateway.framing import Malformed, MessageReader, check, error_reply
@@ -12,6 +12,7 @@ from jupyter_mcp.gateway.subscriptions import Subscription
 from jupyter_mcp.gateway.versions import states_protocol_version
 from jupyter_mcp.protocol.jsonrpc import INVALID_REQUEST, Message
 from jupyter_mcp.protocol.link.peer import JsonRpcError
+from jupyter_mcp.system.loops import BackgroundTasks
 
 Answer = asyncio.Future[Message | None]
 
@@ -40,7 +41,7 @@ class Duplex:
         self._identify = identify
         self._session = session
         self._reader = MessageReader(self._gateway.settings, self.receive, self._send_refusal)
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks = BackgroundTasks()
         self._subscription: Subscription | None = None
 
     def feed(self, data: bytes) -> None:
@@ -51,7 +52,7 @@ class Duplex:
         """Handle one parsed message or batch."""
         if type(parsed) is list:
             answers = [self._start(message, batched=True) for message in parsed]
-            self._spawn(self._send_batch([answer for answer in answers if answer]))
+            self._tasks.spawn(self._send_batch([answer for answer in answers if answer]))
         else:
             self._start(parsed, batched=False)
 
@@ -67,8 +68,7 @@ class Duplex:
 
     def abort(self) -> None:
         """Cancel the requests in flight."""
-        for task in self._tasks:
-            task.cancel()
+        self._tasks.cancel()
 
     def _start(self, message: Any, batched: bool) -> Answer | None:
         """Start handling one message. Return the future for its response, if it needs one."""
@@ -79,11 +79,11 @@ class Duplex:
                 return None
             request = self._make_request(message)
         except Malformed as malformed:
-            return self._spawn(self._reply(self._refuse(malformed), batched))
+            return self._tasks.spawn(self._reply(self._refuse(malformed), batched))
         if not isinstance(request, Request):
-            return self._spawn(self._reply(request, batched))
+            return self._tasks.spawn(self._reply(request, batched))
         # Register the task now: a cancellation may be in the same read, before the task starts.
-        task = session.running[request.id] = self._spawn(self._reply(request, batched))
+        task = session.running[request.id] = self._tasks.spawn(self._reply(request, batched))
 
         def forget_if_cancelled(_: object) -> None:
             if task.cancelled():
@@ -140,9 +140,3 @@ class Duplex:
 
     def _send_refusal(self, malformed: Malformed) -> None:
         self._send(self._refuse(malformed))
-
-    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task

@@ -14,6 +14,7 @@ from typing import Any, Protocol, TypeVar
 from jupyter_mcp.gateway.core import Gateway
 from jupyter_mcp.gateway.session import Identify, Session
 from jupyter_mcp.protocol.jsonrpc import encode
+from jupyter_mcp.system.loops import loop_factory
 
 T = TypeVar("T")
 
@@ -22,19 +23,13 @@ _CHUNK_BYTES = 1 << 16
 
 def run_loop(main: Coroutine[Any, Any, T]) -> T:
     """Run `main` as `asyncio.run` does, on the fastest event loop that this system has."""
-    if sys.platform == "win32":
-        from jupyter_mcp.system.windows_loop import WindowsLoop
-
-        # pyzmq supports Windows' default loop with an extra thread, and warns about doing so.
-        warnings.filterwarnings("ignore", "Proactor event loop", RuntimeWarning)
-        with asyncio.Runner(loop_factory=WindowsLoop) as runner:
-            return runner.run(main)
-    import uvloop
-
+    # pyzmq supports Windows' default loop with an extra thread, and warns about doing so.
+    warnings.filterwarnings("ignore", "Proactor event loop", RuntimeWarning)
     # glibc keeps free memory up to twice the size of the largest block freed so far. Unless a large
     # block is freed here, every large result page-faults its memory in, which doubles its time.
     bytes(4 << 20)
-    return uvloop.run(main)
+    with asyncio.Runner(loop_factory=loop_factory(fast=True)) as runner:
+        return runner.run(main)
 
 
 def claim_stdout() -> int:

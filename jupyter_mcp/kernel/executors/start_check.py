@@ -35,7 +35,7 @@ def _admit(ticket: str) -> bool:
 def through_socket(threads: KernelThreads, instance: str) -> Callable[[str], bool]:
     """Return the start check for a worker on this machine, which connects to a local socket."""
     listener, address = bind(instance)
-    threads.io_loop.call_soon_threadsafe(threads.spawn, _listen(listener))
+    threads.io_loop.call_soon_threadsafe(threads.tasks.spawn, _listen(listener))
     return partial(worker.ask_by_socket, address)
 
 
