@@ -13,6 +13,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.system.wording import describe_validation_error
 
 _LITERAL = re.compile(r"True|False|None|[+-]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
@@ -74,8 +75,7 @@ def read_notebook(path: Path) -> Program:
     except UnicodeError:
         raise UsageError(f"{path} is not in UTF-8, as a notebook must be.") from None
     except ValidationError as error:
-        first = error.errors()[0]
-        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+        fault = describe_validation_error(error)
         raise UsageError(
             f"{path} is not a notebook of format 4 ({fault}). Save it from Jupyter, as .ipynb."
         ) from None

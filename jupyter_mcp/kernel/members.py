@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.protocol.values.libraries import package_of
 
 
 def public_functions(name: str, namespace: dict[str, Any]) -> list[str]:
@@ -17,7 +18,7 @@ def public_functions(name: str, namespace: dict[str, Any]) -> list[str]:
     except (KeyError, AttributeError):
         raise UsageError(f"There is no {name}. Import or define it first.") from None
     kind = type(owner)
-    if not isinstance(owner, ModuleType | type) and _package(kind) in sys.stdlib_module_names:
+    if not isinstance(owner, ModuleType | type) and package_of(kind) in sys.stdlib_module_names:
         raise UsageError(
             f"{name} is a {kind.__name__}, whose methods are Python's own. To serve one, name it. "
             "To let hosts see a variable's value, use %mcp share."
@@ -50,7 +51,7 @@ def _methods(owner: object) -> list[str]:
     """
     is_class = isinstance(owner, type)
     kind = owner if isinstance(owner, type) else type(owner)
-    bases = [base for base in kind.__mro__ if _package(base) == _package(kind)]
+    bases = [base for base in kind.__mro__ if package_of(base) == package_of(kind)]
     names = dict.fromkeys(name for base in bases for name in vars(base))
     found = {name: inspect.getattr_static(owner, name, None) for name in names}
     return [
@@ -65,7 +66,3 @@ def is_function(value: Any) -> bool:
     if isinstance(value, type) or not callable(value):
         return False
     return inspect.isroutine(value) or inspect.isroutine(getattr(value, "__wrapped__", None))
-
-
-def _package(kind: type) -> str:
-    return kind.__module__.partition(".")[0]

@@ -16,6 +16,7 @@ import time
 from typing import TYPE_CHECKING
 
 from jupyter_mcp.kernel.call_log import redacted
+from jupyter_mcp.system.wording import first_line
 
 if TYPE_CHECKING:
     from jupyter_mcp.kernel.call import Call
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 
 _READ_NOTEBOOK = ("tools", "read_notebook", True)
 _REDACTED_CHARACTERS = 2000  # far more than is shown, so that the redactor sees whole secrets
-_SHOWN_CHARACTERS = 60
 
 
 class Obstacles:
@@ -56,14 +56,10 @@ class Obstacles:
 
     def _details(self, cell: RunningCell) -> str:
         details = [f"id {cell.id}"] if cell.id else []
-        if line := self._first_line(cell.source):
+        source = redacted(self._served.redactor, cell.source.lstrip()[:_REDACTED_CHARACTERS])
+        if line := first_line(str(source)):
             details.append(f"`{line}`")
         return f" ({', '.join(details)})" if details else ""
-
-    def _first_line(self, source: str) -> str:
-        text = str(redacted(self._served.redactor, source.lstrip()[:_REDACTED_CHARACTERS]))
-        line = text.partition("\n")[0].rstrip()
-        return line if len(line) <= _SHOWN_CHARACTERS else line[:_SHOWN_CHARACTERS] + "…"
 
 
 def _with_duration(name: str, started: float | None) -> str:

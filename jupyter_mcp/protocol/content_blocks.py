@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from jupyter_mcp.protocol.values.encoding import jsonable
+from jupyter_mcp.protocol.values.libraries import package_of
 
 Block = dict[str, Any]
 
@@ -20,7 +21,7 @@ def text_block(text: str) -> Block:
 
 def from_sdk(value: Any) -> Any:
     """Convert an object of the MCP SDK or FastMCP to JSON. Return other values unchanged."""
-    if type(value).__module__.partition(".")[0] not in ("mcp", "mcp_types", "fastmcp"):
+    if package_of(type(value)) not in ("mcp", "mcp_types", "fastmcp"):
         return value
     for method in ("to_image_content", "to_audio_content"):
         if hasattr(value, method):

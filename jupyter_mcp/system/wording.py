@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pydantic import ValidationError
 
+_FIRST_LINE = 60  # characters
+
 
 def counted(number: int, noun: str) -> str:
     """Return a number with its noun, as in "1 row" and "1,200 rows"."""
@@ -28,6 +30,17 @@ def one_line(text: str) -> str:
     )
 
 
+def first_line(source: str) -> str:
+    """Return the start of the first line that has any text, by which a reader knows a cell."""
+    line = source.lstrip().partition("\n")[0].rstrip()
+    return line if len(line) <= _FIRST_LINE else line[:_FIRST_LINE] + "…"
+
+
+def whole_words(text: str, length: int, ending: str = " …") -> str:
+    """Truncate `text` between two words, because half of a secret would slip past a redactor."""
+    return text if len(text) <= length else text[:length].rpartition(" ")[0] + ending
+
+
 def did_you_mean(typed: str, known: Iterable[str]) -> str | None:
     """Return a sentence that suggests the closest name in `known`, or None if none is close."""
     from difflib import get_close_matches  # only a mistake pays for this import
@@ -39,4 +52,4 @@ def did_you_mean(typed: str, known: Iterable[str]) -> str | None:
 def describe_validation_error(error: "ValidationError") -> str:
     """Return the location and reason of the first error, without the value, which may be secret."""
     first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}"
+    return f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}".removeprefix(": ")

@@ -13,10 +13,11 @@ from jupyter_mcp.kernel.offers import Offer
 from jupyter_mcp.kernel.runtime import Runtime
 from jupyter_mcp.protocol.catalog import KINDS
 from jupyter_mcp.protocol.own_hosts import THIS_NOTEBOOK
-from jupyter_mcp.system.wording import counted
+from jupyter_mcp.system.wording import counted, whole_words
 from jupyter_mcp.tools.html import BAD, GOOD, MUTED, RULE, WARNING, code, element, frame
 
 _MOST_OFFERS = 25
+_LONGEST_TEXT = 200  # characters
 _HOSTS_SECONDS = 3600
 
 
@@ -129,7 +130,9 @@ def _offer_lines(runtime: Runtime) -> list[Line]:
         lines.append(Line("Built in", ("", ", ".join(builtins))))
     if withheld := [offer.entry.name for offer in runtime.served.withheld_offers()]:
         remark = "by an earlier --only or --except; %mcp add NAME serves one again"
-        lines.append(Line("Hidden", ("", _truncated(", ".join(withheld))), remark=remark))
+        lines.append(
+            Line("Hidden", ("", whole_words(", ".join(withheld), _LONGEST_TEXT)), remark=remark)
+        )
     if not lines and (runtime.served.options.only or runtime.served.options.exclude):
         return [Line("Tools", ("None is left by ", "--only", " and ", "--except"), WARNING)]
     return lines or [Line("Tools", ("None yet. Add some with ", "%mcp add FUNC"))]
@@ -139,17 +142,12 @@ def _describe(offer: Offer, label: str) -> list[Line]:
     """Return the row for one function, and a warning if a tool has untyped parameters."""
     name = offer.declared.uri or f"{offer.entry.name}({', '.join(offer.signature.parameters)})"
     summary = offer.entry.definition.get("description", "").partition("\n")[0]
-    lines = [Line(label, ("", name), remark=_truncated(summary))]
+    lines = [Line(label, ("", name), remark=whole_words(summary, _LONGEST_TEXT))]
     if offer.declared.kind == "tools" and (untyped := offer.signature.untyped):
         verb = "has" if len(untyped) == 1 else "have"
         advice = f" {verb} no type, so hosts may send any JSON value"
         lines.append(Line("", ("", ", ".join(untyped), advice), WARNING))
     return lines
-
-
-def _truncated(text: str) -> str:
-    # Truncate between words: half of a secret would slip past the redactor.
-    return text if len(text) <= 200 else text[:200].rpartition(" ")[0] + " …"
 
 
 def _activity_lines(runtime: Runtime) -> list[Line]:
@@ -195,7 +193,10 @@ def _caller_lines(runtime: Runtime, saved: bool) -> list[Line]:
         lines.append(Line("Called by", (THIS_NOTEBOOK,), remark=f"last at {clock(max(own_times))}"))
     if failure := runtime.log.last_failure:
         # An error's message may quote the call's arguments.
-        detail = f" at {clock(failure.received)}" if saved else f": {_truncated(failure.summary)}"
+        if saved:
+            detail = f" at {clock(failure.received)}"
+        else:
+            detail = f": {whole_words(failure.summary, _LONGEST_TEXT)}"
         lines.append(
             Line("Last error", ("", failure.name, detail), BAD, f"see %mcp log {failure.ref}")
         )

@@ -7,9 +7,7 @@ from jupyter_mcp.kernel.results.rich import from_bundle
 from jupyter_mcp.protocol.cells import CellJson, version
 from jupyter_mcp.protocol.content_blocks import text_block
 from jupyter_mcp.system.plain_text import terminal_text
-from jupyter_mcp.system.wording import counted
-
-_FIRST_LINE = 60  # characters
+from jupyter_mcp.system.wording import counted, first_line
 
 
 def outline(cells: list[CellJson]) -> str:
@@ -20,9 +18,7 @@ def outline(cells: list[CellJson]) -> str:
 
 def _outline_line(cell: CellJson) -> str:
     source, outputs = cell["source"], cell.get("outputs")
-    first = source.lstrip().partition("\n")[0]
-    if len(first) > _FIRST_LINE:
-        first = first[:_FIRST_LINE] + "…"
+    first = first_line(source)
     size = counted(source.count("\n") + bool(source), "line")
     if outputs:
         size += ", failed" if has_failed(cell) else f", {counted(len(outputs), 'output')}"

@@ -8,7 +8,7 @@ from jupyter_mcp.data.shared import SharedData
 from jupyter_mcp.data.sql.rows import Rows, json_length, shorten
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.kernel.interrupts import on_main_thread
-from jupyter_mcp.system.wording import one_line
+from jupyter_mcp.system.wording import one_line, whole_words
 
 _LONGEST_NOTE = 200
 _LONGEST_CELL = 1000  # characters of text, or bytes of JSON
@@ -43,8 +43,7 @@ class TableNames:
                 where = "" if name == default else f'with database="{name}": '
                 groups.append(where + (", ".join(tables or ()) or "see list_tables"))
         note = one_line(f"Tables: {'; '.join(groups)}.")
-        if len(note) > _LONGEST_NOTE:
-            note = note[:_LONGEST_NOTE].rpartition(" ")[0] + " and more in list_tables."
+        note = whole_words(note, _LONGEST_NOTE, " and more in list_tables.")
         self.note = note if groups else None
         return self.note
 

@@ -27,6 +27,7 @@ from pydantic import (
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import EnumSchema, IsInstanceSchema
 
+from jupyter_mcp.protocol.values.libraries import package_of
 from jupyter_mcp.protocol.values.tables import TABLE_SCHEMA
 
 _RECORDS = Annotated[list[dict[str, Any]], Field(description="A table, as one object per row.")]
@@ -211,7 +212,7 @@ def _has_schema(annotation: Any) -> bool:
 
 def _frame(cls: Any) -> Any:
     """Return the pydantic type for a frame or series class, or None for any other class."""
-    library = cls.__module__.partition(".")[0]
+    library = package_of(cls)
     match library, cls.__name__:
         case "pandas", "DataFrame":
             return _built(_RECORDS, lambda rows: cls(_records(rows)))
@@ -233,7 +234,7 @@ def _frame(cls: Any) -> Any:
 
 def _time(cls: Any) -> Any:
     """Return the pydantic type for pandas' Timestamp or Timedelta, or None for any other class."""
-    match cls.__module__.partition(".")[0], cls.__name__:
+    match package_of(cls), cls.__name__:
         case "pandas", "Timedelta":
             return _built(datetime.timedelta, cls)
         case "pandas", "Timestamp":

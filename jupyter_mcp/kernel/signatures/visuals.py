@@ -3,6 +3,8 @@
 import re
 from typing import Any, get_args
 
+from jupyter_mcp.protocol.values.libraries import package_of
+
 # The classes, by package, whose instances become tables, pictures, charts or Markdown.
 _VISUAL_CLASSES = {
     "pandas": {"DataFrame", "Series", "Styler"},
@@ -25,7 +27,6 @@ def is_visual(annotation: Any) -> bool:
         return any(not names.isdisjoint(words) for names in _VISUAL_CLASSES.values())
     if isinstance(annotation, type):
         return any(
-            cls.__name__ in _VISUAL_CLASSES.get(str(cls.__module__).partition(".")[0], ())
-            for cls in annotation.__mro__
+            cls.__name__ in _VISUAL_CLASSES.get(package_of(cls), ()) for cls in annotation.__mro__
         )
     return any(is_visual(part) for part in get_args(annotation) if not isinstance(part, str))

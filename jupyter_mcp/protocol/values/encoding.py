@@ -21,7 +21,7 @@ from pydantic_core import to_json
 from jupyter_mcp.protocol.truncation import Truncation
 from jupyter_mcp.protocol.values.columns import Column
 from jupyter_mcp.protocol.values.entities import entity_columns
-from jupyter_mcp.protocol.values.libraries import library_of
+from jupyter_mcp.protocol.values.libraries import library_of, package_of
 from jupyter_mcp.protocol.values.scalars import simpler
 from jupyter_mcp.protocol.values.tables import TableView, shown_table
 from jupyter_mcp.redaction import scrub
@@ -100,7 +100,7 @@ def safe_repr(value: Any) -> str:
     if hides_data(value):
         cls = type(value)
         name = getattr(value, "__qualname__", "") if cls is MethodType else cls.__name__
-        kind = "method" if cls is MethodType else cls.__module__.partition(".")[0]
+        kind = "method" if cls is MethodType else package_of(cls)
         return f"<{kind} {name}, which has not been evaluated>"
     try:
         text = repr(value)

@@ -5,6 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 
+def package_of(cls: type) -> str:
+    """Return the name of the top-level package that defines `cls`, such as "pandas"."""
+    return str(cls.__module__).partition(".")[0]
+
+
 def library_of(value: Any, name: str) -> Any:
     """Return the package `name` if it defines the class of `value` or a base class, else None.
 
@@ -16,4 +21,4 @@ def library_of(value: Any, name: str) -> Any:
 
 @lru_cache(maxsize=512)
 def _packages(classes: tuple[type, ...]) -> frozenset[str]:
-    return frozenset(str(cls.__module__).partition(".")[0] for cls in classes)
+    return frozenset(map(package_of, classes))

@@ -5,7 +5,7 @@ import enum
 import os
 from typing import Any
 
-from jupyter_mcp.protocol.values.libraries import library_of
+from jupyter_mcp.protocol.values.libraries import library_of, package_of
 
 _BUILT_IN: list[tuple[type, Any]] = [
     (str, str.__str__),
@@ -29,8 +29,8 @@ def simpler(value: Any) -> Any:
     if isinstance(value, datetime.timedelta):
         microseconds = (value.days * 86_400 + value.seconds) * 10**6 + value.microseconds
         return _duration(microseconds * 1000 + getattr(value, "nanoseconds", 0))
-    module = type(value).__module__
-    is_textual = module in _TEXTUAL_MODULES or module.partition(".")[0] in _TEXTUAL_PACKAGES
+    kind = type(value)
+    is_textual = kind.__module__ in _TEXTUAL_MODULES or package_of(kind) in _TEXTUAL_PACKAGES
     if is_textual or isinstance(value, os.PathLike | complex):
         return str(value)
     return _simplify_library_value(value)

@@ -34,7 +34,7 @@ _TRACE_STYLE = ("type", "name", "mode", "orientation", "showlegend", "stackgroup
 def describe_figure(figure: Spec) -> str:
     """Describe a figure that is given as Plotly's JSON, with `data` and `layout`."""
     layout = figure.get("layout", {})
-    traces = [trace for trace in figure.get("data", ()) if trace.get("visible", True) is True]
+    traces = _visible_traces(figure)
     axes = {name: title_of(axis) for name, axis in layout.items() if re.match("[xy]axis", name)}
     notes = [note.get("text") for note in layout.get("annotations", ()) if note.get("visible", 1)]
     series = [
@@ -52,7 +52,7 @@ def drawn_figure(figure: Spec) -> dict[str, Any] | None:
     Return None if the figure has subplots, or if some of its values cannot be read off it.
     """
     layout = figure.get("layout", {})
-    traces = [trace for trace in figure.get("data", ()) if trace.get("visible", True) is True]
+    traces = _visible_traces(figure)
     if any(re.fullmatch(r"[xy]axis\d+", name) for name in layout):
         return None
     drawn = []
@@ -77,6 +77,10 @@ def drawn_figure(figure: Spec) -> dict[str, Any] | None:
     }
     style = without_empty({"title": {"text": title_of(layout)}, "barmode": layout.get("barmode")})
     return {"data": drawn, "layout": style | axes}
+
+
+def _visible_traces(figure: Spec) -> list[Spec]:
+    return [trace for trace in figure.get("data", ()) if trace.get("visible", True) is True]
 
 
 def _trace_values(trace: Spec, layout: Spec, traces: list[Spec]) -> Series | None:

@@ -140,8 +140,8 @@ def within_range(series: Series, name: str, bounds: Any) -> Series | None:
 
 
 def _without_missing(values: list[Any]) -> list[Any]:
-    """Drop None and NaN, which aggregates ignore."""
-    return [value for value in values if value is not None and value == value]
+    """Drop the missing values, which aggregates ignore."""
+    return list(filter(_is_present, values))
 
 
 _AGGREGATES: dict[str, Callable[[list[Any]], Any]] = {
