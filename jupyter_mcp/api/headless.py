@@ -23,17 +23,19 @@ _PERMISSIONS = {"no_auth"} | {
 }
 
 
-def prepare(folder: str, command_line: dict[str, Any]) -> None:
+def prepare(folder: str, command_options: dict[str, Any]) -> None:
     """Announce the notebook only in `folder`, and let the command line's options win."""
 
     def overrule(given: dict[str, Any]) -> dict[str, Any]:
         reserved = _PORT_OPTIONS | _PERMISSIONS
-        for name in sorted((given.keys() & reserved) - command_line.keys()):
+        for name in sorted((given.keys() & reserved) - command_options.keys()):
             if given[name] != getattr(ServeOptions(), name):
                 flag = flag_for(name)
                 _log(f"Ignoring the notebook's {flag}, which counts only on this command line.")
         kept = {name: value for name, value in given.items() if name not in reserved}
-        forced = {name: value for name, value in command_line.items() if name not in _PORT_OPTIONS}
+        forced = {
+            name: value for name, value in command_options.items() if name not in _PORT_OPTIONS
+        }
         return kept | forced
 
     for stream in (sys.stdout, sys.stderr):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.gateway.fixed_tools import PROXY_TOOLS
 from jupyter_mcp.gateway.session import Request
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class Audit:
         params = request.params  # may have failed validation
         tool = params.get("name") or params.get("uri")
         arguments = params.get("arguments")
-        if tool in ("call_notebook_tool", "change_notebook") and type(arguments) is dict:
+        if tool in PROXY_TOOLS and type(arguments) is dict:
             tool = arguments.get("name") or tool
         self._emit(
             caller=request.caller.name,

@@ -39,7 +39,7 @@ class Gateway:
     Attributes:
         folder: Set by the transport if the user has opted in with `--folder`.
         in_flight: The number of requests that are being answered.
-        closing: Set when shutdown begins, which ends the hosts' subscriptions.
+        closing: Set when shutdown begins, which refuses new calls and ends subscriptions.
     """
 
     def __init__(
@@ -79,16 +79,6 @@ class Gateway:
 
     async def __aexit__(self, *exception: object) -> None:
         self.close()
-
-    @property
-    def draining(self) -> bool:
-        return self.closing.is_set()
-
-    async def drain(self) -> None:
-        """Refuse new calls, and wait until every request is answered, which its deadline bounds."""
-        self.closing.set()
-        while self.in_flight:  # noqa: ASYNC110 (an event would slow every call)
-            await asyncio.sleep(0.01)
 
     def view(self, request: Request) -> View:
         return self.view_for(request.caller, request.session.notebook)

@@ -76,6 +76,9 @@ FIXED_TOOLS = {
     )
 }
 
+PROXY_TOOLS = ("call_notebook_tool", "change_notebook")
+"""The fixed tools that call another tool by name."""
+
 _TYPES = {"string": str, "object": dict, "integer": int, "boolean": bool}
 
 

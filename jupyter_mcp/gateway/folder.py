@@ -14,7 +14,7 @@ from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.gateway.calls import CallChannel
 from jupyter_mcp.gateway.fixed_tools import define_tool
 from jupyter_mcp.gateway.notebooks import Notebooks
-from jupyter_mcp.gateway.view import View
+from jupyter_mcp.gateway.view import View, builtin_name
 from jupyter_mcp.protocol.catalog import Catalog
 from jupyter_mcp.protocol.folder import FolderAccess
 from jupyter_mcp.protocol.jsonrpc import Message
@@ -109,9 +109,9 @@ class Folder:
         notebooks.watchers.append(self._join_running_server)
 
     def names(self, view: View) -> dict[str, str]:
-        """Return the allowed tools by public name. As with built-in tools, a user's name wins."""
+        """Return the name of each allowed folder tool, by the name under which it is listed."""
         return {
-            f"notebook_{name}" if name in view.routes["tools"] else name: name
+            builtin_name(name, view.routes["tools"]): name
             for name in FOLDER_TOOLS
             if self._access.allows(name)
         }

@@ -182,9 +182,7 @@ class RequestHandler:
         return {}
 
     async def _listen(self, request: Request) -> Message:
-        """Answer `subscriptions/listen`, which stays open until it is cancelled or the gateway
-        closes.
-        """
+        """Answer `subscriptions/listen`, which stays open until a cancellation or shutdown."""
         if not request.send:
             raise JsonRpcError(INVALID_REQUEST, "To listen, accept text/event-stream.")
         wanted = request.params["notifications"]

@@ -13,10 +13,9 @@ from contextlib import suppress
 from jupyter_mcp.errors import ToolError, error_result, read_error
 from jupyter_mcp.gateway.calls import ForwardedCall, WaitOutcome
 from jupyter_mcp.gateway.core import Gateway
-from jupyter_mcp.gateway.fixed_tools import FIXED_TOOLS, read_arguments
+from jupyter_mcp.gateway.fixed_tools import FIXED_TOOLS, PROXY_TOOLS, read_arguments
 from jupyter_mcp.gateway.folder import FOLDER_TOOLS, Folder
 from jupyter_mcp.gateway.host_habits import without_host_arguments
-from jupyter_mcp.gateway.notebooks import KernelLink
 from jupyter_mcp.gateway.overview import overview, overview_page, when_nothing_serves
 from jupyter_mcp.gateway.session import Request, missing_capability
 from jupyter_mcp.gateway.tasks import describe_task
@@ -33,13 +32,9 @@ from jupyter_mcp.protocol.link.peer import JsonRpcError
 from jupyter_mcp.protocol.uri_templates import match_template, normalize_uri
 from jupyter_mcp.system.wording import counted, did_you_mean
 
-# The fixed tools that call another tool by name.
-_PROXY_TOOLS = ("call_notebook_tool", "change_notebook")
-
 
 async def route_request(gateway: Gateway, request: Request) -> Message:
-    """Answer a request that runs something in a notebook, and record the outcome in the audit
-    trail.
+    """Answer a request that runs something in a notebook, and audit the outcome.
 
     A `ToolError` becomes an error result for `tools/call`, and a JSON-RPC error for other methods.
     """
@@ -79,7 +74,7 @@ async def route_request(gateway: Gateway, request: Request) -> Message:
 def _admit(gateway: Gateway, request: Request) -> None:
     """Raise `ToolError` if the server is shutting down, or the caller is over a limit."""
     session = request.session
-    if gateway.draining:
+    if gateway.closing.is_set():
         raise ToolError("The server is shutting down. The call did not run.", "BUSY")
     if session.max_calls and session.calls > session.max_calls:
         raise ToolError(
@@ -107,7 +102,7 @@ async def _call_named(
     gateway: Gateway, request: Request, name: str, arguments: Message, through: str | None
 ) -> Message:
     """Call the tool `name`. `through` is the proxy tool that the host called, if any."""
-    if name in FIXED_TOOLS and not (through and name in _PROXY_TOOLS):
+    if name in FIXED_TOOLS and not (through and name in PROXY_TOOLS):
         return await _call_fixed(gateway, request, name, read_arguments(name, arguments))
     folder = gateway.folder_for(request.caller, request.session.notebook)
     if folder and (folder_tool := folder.names(gateway.view(request)).get(name)):
@@ -131,11 +126,7 @@ async def _call_named(
         return await _await_call(gateway, request, task.call, retry)
     as_task = entry.task is not None and request.has_tasks
     deadline = None if as_task else gateway.deadline(request, notebook.catalog)
-
-    def send(link: KernelLink) -> ForwardedCall:
-        return link.send_call(request, "tools/call", params, deadline)
-
-    call = await gateway.source.place(request, notebook, entry, deadline, send)
+    call = await gateway.source.send_call(request, notebook, entry, params, deadline)
     if as_task:
         call.detached = True
     return await _await_call(gateway, request, call, retry)
@@ -157,7 +148,7 @@ async def _call_folder(
 
 
 async def _call_fixed(gateway: Gateway, request: Request, name: str, arguments: Message) -> Message:
-    if name in _PROXY_TOOLS:
+    if name in PROXY_TOOLS:
         return await _call_named(
             gateway, request, arguments["name"], arguments.get("arguments", {}), name
         )
@@ -248,11 +239,7 @@ async def _forward(
     """Send a prompt, resource or completion request along `route`, and wait for the result."""
     entry = await _await_entry(gateway, request, kind, route)
     deadline = gateway.deadline(request, route.notebook.catalog)
-
-    def send(link: KernelLink) -> ForwardedCall:
-        return link.send_call(request, request.method, params, deadline)
-
-    call = await gateway.source.place(request, route.notebook, entry, deadline, send)
+    call = await gateway.source.send_call(request, route.notebook, entry, params, deadline)
     return await _await_call(gateway, request, call)
 
 

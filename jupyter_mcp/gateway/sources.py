@@ -16,6 +16,7 @@ from jupyter_mcp.gateway.notebooks import KernelLink, Notebook, Notebooks
 from jupyter_mcp.gateway.session import Request
 from jupyter_mcp.protocol.auth.caller import Caller
 from jupyter_mcp.protocol.catalog import Entry
+from jupyter_mcp.protocol.jsonrpc import Message
 from jupyter_mcp.protocol.link.announcement import (
     Announcement,
     default_folder,
@@ -58,19 +59,19 @@ class KernelSource:
                 worthwhile.
         """
 
-    async def place(
+    async def send_call(
         self,
         request: Request,
         notebook: Notebook,
         entry: Entry,
+        params: Message,
         deadline: float | None,
-        send: Callable[[KernelLink], ForwardedCall],
     ) -> ForwardedCall:
-        """Choose one of the notebook's kernels, and call `send` with its link.
+        """Choose one of the notebook's kernels, and send it the call of `entry`.
 
         A source may queue the call until `deadline`, which is on the monotonic clock.
         """
-        return send(notebook.links[0])
+        return notebook.links[0].send_call(request, request.method, params, deadline)
 
     def problems(self) -> list[str]:
         """Return messages for the owner that explain why an expected kernel is missing."""

@@ -6,7 +6,7 @@ as `NOTEBOOK_NAME` instead. A built-in tool is listed once, with a `notebook` pa
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 
 from jupyter_mcp.gateway.fixed_tools import FIXED_TOOLS
@@ -17,8 +17,6 @@ from jupyter_mcp.protocol.jsonrpc import Message
 from jupyter_mcp.protocol.names import tool_name
 
 _PORTABLE_NAME = re.compile(r"[a-z0-9_-]{1,40}")
-# Goes in front of a built-in tool's name if a user's tool has that name.
-_BUILTIN_PREFIX = "notebook_"
 
 
 class Route(NamedTuple):
@@ -108,7 +106,7 @@ class View:
         for route in tools:
             if route.entry.builtin:
                 name = route.entry.name
-                public = _BUILTIN_PREFIX + name if name in taken else name
+                public = builtin_name(name, taken)
                 builtins[public].append(route._replace(name=public))
         self.routes["tools"] |= builtins
         self._add_named("tools", user_tools)
@@ -143,6 +141,11 @@ class View:
             routes.setdefault(route.key, []).append(routes[long_name][0])
             if route.key in route.notebook.served[kind]:
                 self.lists[kind].append(route.entry.definition | {"name": public})
+
+
+def builtin_name(name: str, taken: Container[str]) -> str:
+    """Return the public name of a tool of ours, which gets a prefix if a user's tool has `name`."""
+    return f"notebook_{name}" if name in taken else name
 
 
 def notebooks_named(labels: dict[Notebook, str], name: str) -> list[Notebook]:

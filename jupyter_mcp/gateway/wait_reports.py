@@ -48,7 +48,7 @@ class WaitReports:
 
     def _answered(self, answer: asyncio.Future[Any]) -> None:
         self._asked_at = None
-        if answer.exception() or self._has_started:  # a kernel of an older release cannot tell
+        if answer.exception() or self._has_started:  # the link may have closed
             self._has_started = True
         elif obstacle := answer.result():
             self._say(f"Waiting for {obstacle}.")

@@ -31,7 +31,7 @@ def monitoring_routes(gateway: Gateway, workers: Workers) -> dict[str, RouteHand
         await Reply(writer, "").finish(200, {"status": "ok"})
 
     async def ready(request: HttpRequest, writer: ResponseWriter) -> None:
-        is_ready = bool(gateway.notebooks.links) and not gateway.draining
+        is_ready = bool(gateway.notebooks.links) and not gateway.closing.is_set()
         await Reply(writer, "").finish(200 if is_ready else 503, {"ready": is_ready})
 
     async def metrics(request: HttpRequest, writer: ResponseWriter) -> None:

@@ -20,11 +20,11 @@ from jupyter_mcp.headless.copies import SharedKernel
 from jupyter_mcp.headless.instructions import handshake_instructions
 from jupyter_mcp.headless.kernel import running_kernel
 from jupyter_mcp.headless.program import Program, ProgramCell
-from jupyter_mcp.headless.turns import Send, WorkerQueue
+from jupyter_mcp.headless.turns import WorkerQueue
 from jupyter_mcp.protocol.auth.caller import Caller
 from jupyter_mcp.protocol.auth.rates import RateLimit
 from jupyter_mcp.protocol.catalog import Entry
-from jupyter_mcp.protocol.jsonrpc import INTERNAL_ERROR
+from jupyter_mcp.protocol.jsonrpc import INTERNAL_ERROR, Message
 from jupyter_mcp.protocol.link.peer import JsonRpcError, Peer
 from jupyter_mcp.protocol.link.sockets import dial
 from jupyter_mcp.protocol.options import ServeOptions
@@ -52,7 +52,7 @@ class Workers(KernelSource):
     """A source of `count` kernels that each run `program`, and are linked after its last cell.
 
     Args:
-        cli_options: The options of `serve` that were given on the command line.
+        command_options: The options of `serve` that were given on the command line.
         key: Other processes with the same key share these kernels (see `copies`).
 
     Attributes:
@@ -62,18 +62,22 @@ class Workers(KernelSource):
     """
 
     def __init__(
-        self, program: Program, count: int, cli_options: Mapping[str, Any], key: str | None = None
+        self,
+        program: Program,
+        count: int,
+        command_options: Mapping[str, Any],
+        key: str | None = None,
     ) -> None:
         self.program = program
         self.count = count
         self.turns = WorkerQueue(
-            lambda: self._notebooks.links, ServeOptions(**cli_options).max_queue
+            lambda: self._notebooks.links, ServeOptions(**command_options).max_queue
         )
         self.wanted = asyncio.Event()
         self.started = asyncio.Event()
         self.on_restart: Callable[[], object] = lambda: None
         self.starting = True
-        self._cli_options = cli_options
+        self._command_options = command_options
         self._key = key
         self._settled = asyncio.Event()  # set once a kernel has served, or none ever will
         self._served: set[int] = set()
@@ -100,12 +104,20 @@ class Workers(KernelSource):
     def early_instructions(self, caller: Caller) -> str | None:
         if not caller.may_reach(str(self.program.path)):
             return None
-        instructions: str | None = self._cli_options.get("instructions")
+        instructions: str | None = self._command_options.get("instructions")
         return instructions or handshake_instructions(self.program)
 
-    async def place(
-        self, request: Request, notebook: Notebook, entry: Entry, deadline: float | None, send: Send
+    async def send_call(
+        self,
+        request: Request,
+        notebook: Notebook,
+        entry: Entry,
+        params: Message,
+        deadline: float | None,
     ) -> ForwardedCall:
+        def send(link: KernelLink) -> ForwardedCall:
+            return link.send_call(request, request.method, params, deadline)
+
         if self.count == 1:
             return send(notebook.links[0])
         if entry.rate_limit and request.method != "completion/complete":
@@ -161,7 +173,7 @@ class Workers(KernelSource):
                 return await self._serve_through(peer, number)
             async with running_kernel(self.program) as kernel:
                 await self.wanted.wait()
-                announcement = await kernel.run(self._cli_options, record_running_cell)
+                announcement = await kernel.run(self._command_options, record_running_cell)
                 try:
                     peer = await dial(announcement, attach)
                 except OSError:

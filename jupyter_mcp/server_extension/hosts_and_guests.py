@@ -21,17 +21,17 @@ from jupyter_mcp.server_extension.tabs import Tab
 from jupyter_mcp.system.loopback import is_loopback
 
 
-class Invitations:
+class HostsAndGuests:
     """Handles one `hosts/*` or `guests/*` request from a tab.
 
     Create it on the server's event loop, and call its method on a thread, since that uses files.
     """
 
-    def __init__(self, notebooks: KernelRequests, tab: Tab, request: HTTPServerRequest) -> None:
-        self._path = real_path(notebooks.serverapp, tab.path)
-        self._endpoint_path = notebooks.endpoint()
+    def __init__(self, requests: KernelRequests, tab: Tab, request: HTTPServerRequest) -> None:
+        self._path = real_path(requests.serverapp, tab.path)
+        self._endpoint_path = requests.endpoint()
         self._is_local = _may_be_local(request)
-        link = notebooks.link(tab.kernel_id)
+        link = requests.link(tab.kernel_id)
         self._catalogs = [link.catalog] if link else []
 
     def method(self, name: str) -> Callable[..., Any]:

@@ -38,8 +38,8 @@ def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
     """Set up the extension. Jupyter Server calls this function once, at start-up."""
     kernels = ServerKernels(serverapp)
     gateway = Gateway("jupyter", kernels, MCPGateway(parent=serverapp), serverapp.event_logger)
-    _add_mcp_route(serverapp, gateway)
     requests = KernelRequests(serverapp, gateway)
+    _add_mcp_route(serverapp, gateway, requests.endpoint())
     _add_page_routes(serverapp, requests)
     _add_folder_tools(serverapp, FolderKernels(requests))
     _send_outputs_at_once(serverapp.web_app.settings)
@@ -48,8 +48,8 @@ def _load_jupyter_server_extension(serverapp: ServerApp) -> None:
     serverapp.io_loop.add_callback(_remove_stale_announcements)
 
 
-def _add_mcp_route(serverapp: ServerApp, gateway: Gateway) -> None:
-    """Serve all notebooks at `{base_url}mcp`, and each single one at `{base_url}mcp/NAME`."""
+def _add_mcp_route(serverapp: ServerApp, gateway: Gateway, path: str) -> None:
+    """Serve all notebooks at `path`, such as /mcp, and each single one at `path`/NAME."""
     endpoint: HttpEndpoint | None = None
 
     async def get_endpoint() -> HttpEndpoint:
@@ -61,7 +61,6 @@ def _add_mcp_route(serverapp: ServerApp, gateway: Gateway) -> None:
                 endpoint = module.HttpEndpoint(gateway)
         return endpoint
 
-    path = url_path_join(serverapp.base_url, gateway.settings.path.strip("/"))
     route = re.escape(path) + "(?:/([^/]+))?/?"
     arguments = {"endpoint": get_endpoint, "tokens": Tokens()}
     serverapp.web_app.add_handlers(".*$", [(route, MCPHandler, arguments)])
@@ -71,7 +70,7 @@ def _add_page_routes(serverapp: ServerApp, requests: KernelRequests) -> None:
     """Serve the JupyterLab extension: each open notebook's websocket, and the closed notebooks."""
     prefix = url_path_join(serverapp.base_url, "jupyter-mcp")
     handlers = [
-        (rf"{prefix}/tab/([\w-]+)", TabSocket, {"notebooks": requests}),
+        (rf"{prefix}/tab/([\w-]+)", TabSocket, {"requests": requests}),
         (f"{prefix}/closed-notebooks", ClosedNotebooksHandler, {"requests": requests}),
     ]
     serverapp.web_app.add_handlers(".*$", handlers)

@@ -20,12 +20,12 @@ from jupyter_mcp.system.loops import BackgroundTasks
 
 
 class TabSocket(OwnerSocket):
-    """Passes a tab's `panel/*` requests to its kernel, and the others to `Invitations`."""
+    """Passes a tab's `panel/*` requests to its kernel, and the others to `HostsAndGuests`."""
 
     _tab: Tab | None = None
 
-    def initialize(self, notebooks: KernelRequests) -> None:
-        self._notebooks = notebooks
+    def initialize(self, requests: KernelRequests) -> None:
+        self._requests = requests
         self._tasks = BackgroundTasks()
 
     @ws_authenticated
@@ -38,9 +38,9 @@ class TabSocket(OwnerSocket):
         super().open()
         self.set_nodelay(True)
         self._tab = Tab(self, self, kernel_id, path)
-        self._notebooks.tabs.insert(0, self._tab)
-        self._notebooks.inform_tabs()
-        self._tasks.spawn(self._notebooks.catch_up(self._tab))
+        self._requests.tabs.insert(0, self._tab)
+        self._requests.inform_tabs()
+        self._tasks.spawn(self._requests.catch_up(self._tab))
 
     def on_message(self, message: str | bytes) -> None:
         if self._tab:
@@ -48,7 +48,7 @@ class TabSocket(OwnerSocket):
 
     def on_close(self) -> None:
         if self._tab:
-            self._notebooks.tabs.remove(self._tab)
+            self._requests.tabs.remove(self._tab)
             self._tab.close()
 
     def closed(self) -> None:
@@ -58,27 +58,26 @@ class TabSocket(OwnerSocket):
         assert self._tab is not None
         method, params = message["method"], message["params"]
         if method == "tab/used":
-            self._notebooks.tabs.sort(key=lambda tab: tab is self._tab)
+            self._requests.tabs.sort(key=lambda tab: tab is self._tab)
             return
-        answer = self._ask_kernel if method.startswith("panel/") else self._ask_invitations
+        answer = self._ask_kernel if method.startswith("panel/") else self._answer_here
         pending = answer(self._tab, method, params)
         self._tasks.spawn(self._tab.reply_later(message["id"], pending))
 
     async def _ask_kernel(self, tab: Tab, method: str, params: Message) -> Any:
         with suppress(LinkClosed):
-            if link := self._notebooks.link(tab.kernel_id):
+            if link := self._requests.link(tab.kernel_id):
                 return await link.peer.request(method, params)[1]
         if method != "panel/stop":  # stopping can close the link before the answer arrives
             raise JsonRpcError(FAILED, "The notebook has stopped serving.")
         return None
 
-    async def _ask_invitations(self, tab: Tab, method: str, params: Message) -> Any:
-        from jupyter_mcp.server_extension.hosts_and_guests import (
-            Invitations,  # kept out of the server's start-up
-        )
+    async def _answer_here(self, tab: Tab, method: str, params: Message) -> Any:
+        # Imported here, to keep the server's start-up short.
+        from jupyter_mcp.server_extension.hosts_and_guests import HostsAndGuests
 
-        invitations = Invitations(self._notebooks, tab, self.request)
+        handle = HostsAndGuests(self._requests, tab, self.request).method(method)
         try:
-            return await asyncio.to_thread(invitations.method(method), **params)
+            return await asyncio.to_thread(handle, **params)
         except (UsageError, OSError) as error:
             raise JsonRpcError(FAILED, str(error)) from None

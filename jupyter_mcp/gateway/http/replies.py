@@ -181,9 +181,7 @@ class EventHistory:
         self._close_connection()
 
     def end(self, answer: Any) -> Any:
-        """End the stream with `answer`. If no stream has begun, return `answer` to be sent as
-        usual.
-        """
+        """End the stream with `answer`. If no stream has begun, return `answer` instead."""
         self._ended = True
         if self._first_reply.is_streaming and answer is not None:
             self.send(answer)
