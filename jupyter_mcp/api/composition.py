@@ -8,7 +8,7 @@ To add a group of built-in tools, add its provider to `the_runtime`.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from jupyter_mcp.kernel.runtime import Runtime
@@ -50,10 +50,9 @@ def the_runtime() -> Runtime:
 
 
 def _data_tools(runtime: Runtime) -> Provider:
-    from jupyter_mcp.tools.approval import Approvals, ask_in_tab
     from jupyter_mcp.tools.data import DataTools
 
-    return DataTools(runtime, Approvals(runtime, partial(ask_in_tab, runtime)))
+    return DataTools(runtime)
 
 
 def _python_tools(runtime: Runtime) -> Provider:

@@ -135,8 +135,7 @@ def connect_from(
 
 
 def _check_name(name: str, locations: int) -> None:
-    """Refuse a bad server name. `locations` counts how many of URL, command and notebook are
-    given."""
+    """Refuse a bad server name. `locations` counts the URL, command and notebook given."""
     if not name or "://" in name:
         raise UsageError("Give the server a short name first, as in %mcp connect search URL.")
     if locations > 1:

@@ -101,9 +101,6 @@ def tool(  # type: ignore[misc]
         from jupyter_mcp.protocol.schemas import checker
 
         checker(output_schema, "output_schema")
-    for schema in (input_schema, output_schema):
-        if isinstance(schema, dict) and schema.get("type") != "object":
-            raise UsageError('MCP needs "type": "object" at the root of a tool\'s schemas.')
     return _decorator(
         function,
         scopes,

@@ -164,11 +164,8 @@ class Sharing:
 
     def apply(self, plan_id: str) -> dict[str, Any]:
         """Apply a plan that a host has previewed, unless its tables have changed since."""
-        try:
-            with _for_the_user():
-                return self.data.workspace_of(plan_id).apply(plan_id, USER)
-        finally:
-            self._runtime.served.refresh()
+        with self._changing():
+            return self.data.workspace_of(plan_id).apply(plan_id, USER)
 
     def undo(self, change_id: str | None = None) -> dict[str, Any]:
         """Take back a change, by default the latest, unless that would discard later work."""
@@ -181,9 +178,15 @@ class Sharing:
             if not latest:
                 raise UsageError("There is no change that can be undone.")
             change_id = max(latest, key=lambda change: change.time).id
+        with self._changing():
+            return self.data.workspace_of(change_id).undo(change_id, USER)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Update the card and the panel after a change, even one that is refused."""
         try:
             with _for_the_user():
-                return self.data.workspace_of(change_id).undo(change_id, USER)
+                yield
         finally:
             self._runtime.served.refresh()
 
@@ -204,11 +207,10 @@ class Sharing:
             raise UsageError(
                 f"put() takes a pandas, polars or Arrow table, not a {type_name(table)}."
             )
-        with _for_the_user():
+        with self._changing():
             if not replace and (reason := durable.why_not_free(name)):
                 raise UsageError(f"In the workspace {reason}. Add replace=True to replace it.")
             self.data.workspaces()[WORKSPACE].put(name, durable.stage_frame(frame), USER)
-        self._runtime.served.refresh()
 
     def get(self, name: str, library: Literal["pandas", "polars", "pyarrow"] | None = None) -> Any:
         """Copy a table of any size out of the durable workspace, as a frame."""
@@ -223,9 +225,7 @@ class Sharing:
 
 @contextmanager
 def _for_the_user() -> Iterator[None]:
-    """Raise a `ToolError`, which is meant for hosts, as a `UsageError`, which a cell shows in
-    one line.
-    """
+    """Turn a `ToolError`, which is meant for hosts, into a cell's one-line `UsageError`."""
     try:
         yield
     except ToolError as error:

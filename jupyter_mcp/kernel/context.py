@@ -224,6 +224,10 @@ class Context:
         return self.exchange.ask_host(requests, timeout)
 
 
+NO_CALL = Context()
+"""The default for a built-in tool's `ctx` parameter, which every real call replaces."""
+
+
 def _keyed(key: str | None, method: str, params: dict[str, Any]) -> dict[str, Any]:
     # With a random key, a host cannot send an answer before it has received the request.
     return {key or os.urandom(6).hex(): {"method": method, "params": params}}

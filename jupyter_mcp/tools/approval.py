@@ -1,6 +1,5 @@
 """The one place where a person is asked to approve a change."""
 
-from collections.abc import Callable
 from time import monotonic
 
 from jupyter_mcp.errors import Declined
@@ -29,15 +28,9 @@ class Approvals:
     approval, but only until one request is declined or left unanswered. Otherwise a host could
     avoid a refusal by waiting for the tab to close. One refusal affects every later change and
     caller, since different SQL can have the same effect.
-
-    Args:
-        ask_in_notebook: Asks a person at the notebook, and returns None if nobody is there.
     """
 
-    def __init__(
-        self, runtime: Runtime, ask_in_notebook: Callable[[str, Context], bool | None]
-    ) -> None:
-        self._ask_in_notebook = ask_in_notebook
+    def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._flag_approves = True
 
@@ -84,14 +77,13 @@ class Approvals:
             self._flag_approves = False  # first, since the refusal may have been a person's
         return self._ask_in_notebook(message, ctx)
 
-
-def ask_in_tab(runtime: Runtime, message: str, ctx: Context) -> bool | None:
-    """Ask for approval in the notebook's JupyterLab tab. Return None if no tab is open."""
-    if not (peer := jupyter_peer(runtime)):
-        return None
-    params = {"message": message, "caller": ctx.caller or "anonymous"}
-    answer: bool | None = ask(peer, "tab/approve", params, ctx)
-    return answer
+    def _ask_in_notebook(self, message: str, ctx: Context) -> bool | None:
+        """Ask for approval in the notebook's JupyterLab tab. Return None if no tab is open."""
+        if not (peer := jupyter_peer(self._runtime)):
+            return None
+        params = {"message": message, "caller": ctx.caller or "anonymous"}
+        answer: bool | None = ask(peer, "tab/approve", params, ctx)
+        return answer
 
 
 def caller_name(ctx: Context) -> str:

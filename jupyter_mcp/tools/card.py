@@ -6,7 +6,7 @@ host names and error messages.
 """
 
 import time
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jupyter_mcp.kernel.call_log import redacted
 from jupyter_mcp.kernel.offers import Offer
@@ -15,6 +15,9 @@ from jupyter_mcp.protocol.catalog import KINDS
 from jupyter_mcp.protocol.own_hosts import THIS_NOTEBOOK
 from jupyter_mcp.system.wording import counted, whole_words
 from jupyter_mcp.tools.html import BAD, GOOD, MUTED, RULE, WARNING, code, element, frame
+
+if TYPE_CHECKING:
+    from jupyter_mcp.data.shared import SharedData
 
 _MOST_OFFERS = 25
 _LONGEST_TEXT = 200  # characters
@@ -92,6 +95,11 @@ def read_card(runtime: Runtime, *, saved: bool) -> Card:
     return Card(title, runtime.is_serving, lines[: len(offers)], lines[len(offers) :])
 
 
+def shared_data(runtime: Runtime) -> "SharedData | None":
+    """Return what the notebook shares, or None if it has never loaded the data tools."""
+    return getattr(runtime.served.providers.get("data"), "data", None)
+
+
 def _row(line: Line) -> str:
     label = element("span", line.label, style=f"{MUTED};flex:none;width:6.5em")
     words = (code(word, "color:inherit") if i % 2 else word for i, word in enumerate(line.words))
@@ -120,8 +128,8 @@ def _offer_lines(runtime: Runtime) -> list[Line]:
     for binding in list(runtime.served.registry.bindings.values()):
         if binding.problem:
             lines.append(Line("Not served", ("", binding.python_name, f": {binding.problem}"), BAD))
-    data: Any = runtime.served.providers.get("data")
-    shared = data.data.summary() if data else []
+    data = shared_data(runtime)
+    shared = data.summary() if data else []
     for number, variable in enumerate(shared):
         note = f"{variable['summary']}{'' if variable['on'] else ' (switched off)'}"
         lines.append(Line("" if number else "Shares", ("", variable["name"]), remark=note))

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from jupyter_mcp.errors import ToolError
-from jupyter_mcp.kernel.context import Context
+from jupyter_mcp.kernel.context import NO_CALL, Context
 from jupyter_mcp.kernel.offers import Offer, builtin
 from jupyter_mcp.kernel.runtime import Runtime
 from jupyter_mcp.protocol.cells import CellJson, read_saved, select, stale, version
@@ -25,7 +25,6 @@ from jupyter_mcp.tools.jupyter_requests import ask, jupyter_peer
 
 CellType = Literal["code", "markdown", "raw"]
 
-_NO_CALL = Context()
 _KEPT_CELLS = 32
 _LINK_SECONDS = 3
 _UNSAVED = "This is the file as it was last saved. Its editor may hold later changes.\n"
@@ -88,7 +87,7 @@ class CellTools:
         ]
 
     def read_notebook(
-        self, cell_ids: list[str] | None = None, outputs: bool = True, ctx: Context = _NO_CALL
+        self, cell_ids: list[str] | None = None, outputs: bool = True, ctx: Context = NO_CALL
     ) -> Any:
         """Outline the notebook's cells or, given cell_ids, read those cells and their outputs.
 
@@ -113,7 +112,7 @@ class CellTools:
         source: str,
         before: str | None = None,
         cell_type: CellType = "code",
-        ctx: Context = _NO_CALL,
+        ctx: Context = NO_CALL,
     ) -> str:
         """Add a cell before the cell with id `before`, or at the end. It is not run."""
         cell = self._insert(source, before, cell_type, ctx)
@@ -126,7 +125,7 @@ class CellTools:
         source: str,
         old: str | None = None,
         cell_type: CellType | None = None,
-        ctx: Context = _NO_CALL,
+        ctx: Context = NO_CALL,
     ) -> str:
         """Replace a cell's source or, given `old`, only the one occurrence of that text."""
         cell = self._cell_at_version(cell_id, version, ctx)
@@ -149,17 +148,17 @@ class CellTools:
         )
 
     def move_cell(
-        self, cell_id: str, version: str, before: str | None = None, ctx: Context = _NO_CALL
+        self, cell_id: str, version: str, before: str | None = None, ctx: Context = NO_CALL
     ) -> str:
         """Move a cell before the cell with id `before`, or to the end."""
         return self._edit("move", self._cell_at_version(cell_id, version, ctx), ctx, before=before)
 
-    def delete_cell(self, cell_id: str, version: str, ctx: Context = _NO_CALL) -> str:
+    def delete_cell(self, cell_id: str, version: str, ctx: Context = NO_CALL) -> str:
         """Delete a cell."""
         self._edit("delete", self._cell_at_version(cell_id, version, ctx), ctx)
         return f"Deleted cell {cell_id}."
 
-    def clear_cell(self, cell_id: str, version: str, ctx: Context = _NO_CALL) -> str:
+    def clear_cell(self, cell_id: str, version: str, ctx: Context = NO_CALL) -> str:
         """Clear a cell's outputs."""
         cell = self._cell_at_version(cell_id, version, ctx)
         if cell["cell_type"] != "code":
@@ -173,7 +172,7 @@ class CellTools:
         cell_ids: list[str] | None = None,
         source: str = "",
         all: bool = False,  # noqa: A002
-        ctx: Context = _NO_CALL,
+        ctx: Context = NO_CALL,
     ) -> Any:
         """Run cells in order, until one fails, and give their outputs. Give one of: cell_ids; the
         source of a new cell, to add it at the end and run it; or all.
@@ -197,7 +196,7 @@ class CellTools:
         )
         return in_full(ran, note, source=False)
 
-    def interrupt_cell(self, ctx: Context = _NO_CALL) -> str:
+    def interrupt_cell(self, ctx: Context = NO_CALL) -> str:
         """Interrupt the cell that is running now."""
         if not self._runtime.threads.scheduler.cells:
             return "No cell is running."
@@ -298,5 +297,4 @@ def _with_lf_endings(text: str) -> str:
     An editor counts CRLF as one character and its document model counts two, so their offsets would
     drift apart.
     """
-    # An editor counts CRLF as one character and its model as two, and they would drift apart.
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -28,7 +28,7 @@ from jupyter_mcp.data.sql.parser import check_sql
 from jupyter_mcp.data.sql.rows import Bounds
 from jupyter_mcp.data.sql_cells import ImportSource
 from jupyter_mcp.errors import Declined, ToolError
-from jupyter_mcp.kernel.context import Context
+from jupyter_mcp.kernel.context import NO_CALL, Context
 from jupyter_mcp.kernel.offers import Offer, builtin
 from jupyter_mcp.kernel.runtime import Runtime
 from jupyter_mcp.system.wording import counted
@@ -40,7 +40,6 @@ from jupyter_mcp.tools.table_help import LongCells, TableNames
 T = TypeVar("T")
 Where = Annotated[str | None, Field(description="From list_tables.")]
 
-_NO_CALL = Context()
 _MARGIN = 200  # bytes for the text around the rows or the report
 _EXPORT_PAGES = 100
 
@@ -48,10 +47,10 @@ _EXPORT_PAGES = 100
 class DataTools:
     """Provides the data tools once something is shared, and the writing tools if allowed."""
 
-    def __init__(self, runtime: Runtime, approvals: Approvals) -> None:
+    def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._resource: Offer | None = None
-        self.approvals = approvals
+        self.approvals = Approvals(runtime)
         self.cells = ChangeCells(
             runtime, lambda words: self.data.variables.read_only_holders(words)
         )
@@ -208,7 +207,7 @@ class DataTools:
         rows = self.data.database(database).select(sql, bounds)
         return long_cells.answer(rows, most_rows, self._result_bytes)
 
-    def workspace_inspect(self, database: Where = None, ctx: Context = _NO_CALL) -> Report:
+    def workspace_inspect(self, database: Where = None, ctx: Context = NO_CALL) -> Report:
         """The tables of one database, with row counts, and its latest change."""
         name = self.data.named(database)
         counts = self.data.database(name).row_counts()
@@ -243,7 +242,7 @@ class DataTools:
         return fit_report(self.data.workspace_of(plan_id).plan(plan_id).report, self._result_bytes)
 
     def workspace_history(
-        self, limit: Annotated[int, Field(ge=1)] = 20, ctx: Context = _NO_CALL
+        self, limit: Annotated[int, Field(ge=1)] = 20, ctx: Context = NO_CALL
     ) -> Report:
         """The changes that were applied, newest first, and which of them can be undone."""
         changes = self.data.history()
@@ -258,7 +257,7 @@ class DataTools:
         """
         return self.data.workspace_of(change_id).diff(change_id)
 
-    def workspace_apply(self, plan_id: str, ctx: Context = _NO_CALL) -> Report:
+    def workspace_apply(self, plan_id: str, ctx: Context = NO_CALL) -> Report:
         """Commit exactly what workspace_preview showed, once the user approves. Safe to retry."""
         return self._apply(lambda: self.data.workspace_of(plan_id), plan_id, ctx)
 
@@ -276,7 +275,7 @@ class DataTools:
         decimal: Literal[".", ","] | None = None,
         date_format: str | None = None,
         nulls: list[str] | None = None,
-        ctx: Context = _NO_CALL,
+        ctx: Context = NO_CALL,
     ) -> Report:
         """Create a table from text, once the user approves. Safe to retry. Ambiguous input
         stays text, or is refused with the argument to set.
@@ -335,7 +334,7 @@ class DataTools:
             )
         return fit_report(receipt, self._result_bytes)
 
-    def workspace_undo(self, change_id: str, ctx: Context = _NO_CALL) -> Report:
+    def workspace_undo(self, change_id: str, ctx: Context = NO_CALL) -> Report:
         """Undo a table's latest change, once the user approves. Safe to retry."""
 
         def find_workspace() -> Workspace[Any]:
@@ -356,7 +355,7 @@ class DataTools:
         )
 
     def execute(
-        self, database: str, sql: str, transaction_id: str | None = None, ctx: Context = _NO_CALL
+        self, database: str, sql: str, transaction_id: str | None = None, ctx: Context = NO_CALL
     ) -> Report:
         """Run any SQL on a shared connection, once the user approves. There is no undo.
 

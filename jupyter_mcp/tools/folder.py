@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from inspect import isclass, ismodule, isroutine
 from typing import TYPE_CHECKING, Any
 
@@ -63,11 +63,9 @@ class _AllVariables:
     @cached_property
     def _tools(self) -> DataTools:
         """Data tools of their own, so that guests of `%mcp share` never see these variables."""
-        from jupyter_mcp.tools.approval import Approvals, ask_in_tab
         from jupyter_mcp.tools.data import DataTools  # DuckDB would slow every kernel's start
 
-        runtime = self._runtime
-        return DataTools(runtime, Approvals(runtime, partial(ask_in_tab, runtime)))
+        return DataTools(self._runtime)
 
     def _current(self) -> DataTools:
         notebook = self._runtime.notebook

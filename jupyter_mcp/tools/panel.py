@@ -21,11 +21,10 @@ from jupyter_mcp.protocol.link.peer import JsonRpcError
 from jupyter_mcp.protocol.options import ServeOptions, flag_for
 from jupyter_mcp.redaction import scrub
 from jupyter_mcp.system.wording import printable
-from jupyter_mcp.tools.card import read_card
+from jupyter_mcp.tools.card import read_card, shared_data
 from jupyter_mcp.tools.keeping import keeper_of
 
 if TYPE_CHECKING:
-    from jupyter_mcp.data.shared import SharedData
     from jupyter_mcp.kernel.links import LinkMethod
 
 _LONGEST_WAIT = 60  # seconds, so that a closed tab's request does not wait forever
@@ -81,9 +80,8 @@ class Panel:
         state = activity(runtime, params["calls"]) | {
             "mark": [self._state_version, self._offers_version]
         }
-        if (
-            offers_version != self._offers_version
-        ):  # a change to shared data also rebuilds the offers
+        # A change to shared data also rebuilds the offers.
+        if offers_version != self._offers_version:
             state["offers"] = self._every_offer() + _variables(runtime)
             state["changes"] = data_changes(runtime)
         return state
@@ -163,12 +161,8 @@ def call_details(runtime: Runtime, ref: str) -> dict[str, str]:
     return {heading.capitalize(): text for heading, text in record.details.items()}
 
 
-def _shared_data(runtime: Runtime) -> "SharedData | None":
-    return getattr(runtime.served.providers.get("data"), "data", None)
-
-
 def _variables(runtime: Runtime) -> list[Message]:
-    if not (data := _shared_data(runtime)):
+    if not (data := shared_data(runtime)):
         return []
     return [
         {
@@ -183,7 +177,7 @@ def _variables(runtime: Runtime) -> list[Message]:
 
 def data_changes(runtime: Runtime) -> list[Message]:
     """Return the history of changes to shared tables, as the panel lists it."""
-    if not (data := _shared_data(runtime)):
+    if not (data := shared_data(runtime)):
         return []
     return [
         {

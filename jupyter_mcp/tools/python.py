@@ -15,7 +15,7 @@ from typing import Any
 
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.kernel.capture import attribution
-from jupyter_mcp.kernel.context import Context
+from jupyter_mcp.kernel.context import NO_CALL, Context
 from jupyter_mcp.kernel.failures import format_traceback
 from jupyter_mcp.kernel.offers import Offer, builtin
 from jupyter_mcp.kernel.runtime import Runtime
@@ -26,7 +26,6 @@ from jupyter_mcp.tools.keeping import keeper_of
 
 _KEPT_SOURCES = 200
 _MAX_ERROR_CHARACTERS = 8000
-_NO_CALL = Context()
 
 
 class PythonProvider:
@@ -46,7 +45,7 @@ class PythonProvider:
     def _offer(self) -> Offer:
         return builtin(self.run_python, scope="exec", changes=True, open_world=True)
 
-    def run_python(self, code: str, ctx: Context = _NO_CALL) -> Any:
+    def run_python(self, code: str, ctx: Context = NO_CALL) -> Any:
         """Run code in the notebook's namespace, as a cell would, with magics and top-level await.
 
         Returns the value of the last expression, and what was printed or drawn. There is no undo.

@@ -134,7 +134,8 @@ def test_the_tab_is_asked_only_if_the_host_asked_nobody(monkeypatch, seconds, in
     monkeypatch.setattr(approval, "monotonic", count(0, seconds).__next__)
     runtime = SimpleNamespace(served=SimpleNamespace(name="sales"))
     ctx = SimpleNamespace(can_ask=True, ask=decline, cancelled=False, exchange=None, caller="owner")
-    approvals = approval.Approvals(runtime, lambda *_: in_tab)
+    approvals = approval.Approvals(runtime)
+    monkeypatch.setattr(approvals, "_ask_in_notebook", lambda *_: in_tab)
     if refusal is None:
         approvals.require(ctx, "change sales", "", "%mcp apply p")
     else:

@@ -24,7 +24,7 @@ for entry in [*current_sharing().data.variables.shared, "workspace"]:
     current_sharing().data.remove(entry)
 current_sharing().data.engine.limits = Limits()
 current_sharing().data.direct.entries = ()
-approvals = Approvals(the_runtime(), lambda text, ctx: None)
+approvals = Approvals(the_runtime())
 the_runtime().served.providers["data"].approvals = approvals
 sales = pd.DataFrame({"region": ["north", "south"], "amount": [15, 20]})
 %mcp serve --allow-writes --allow-exec
