@@ -146,14 +146,14 @@ class AnnouncedKernels(KernelSource):
         ]
         return [*self._mismatches.values(), *busy]
 
-    async def look_around(self) -> None:
+    async def check_kernels(self) -> None:
         """Scan for new kernels. This runs twice a second, so that hosts are notified promptly."""
         self._scan()
 
     async def _poll(self) -> None:
         while True:
             # In a task of its own, an exception is logged and does not end the polling.
-            await asyncio.wait([asyncio.create_task(self.look_around())])
+            await asyncio.wait([asyncio.create_task(self.check_kernels())])
             await asyncio.sleep(_POLL_SECONDS)
 
     def _read_folder_mtime(self) -> int | None:

@@ -32,7 +32,7 @@ def command_key(program: Program) -> str:
 
 
 class SharedKernel:
-    """The place where the copies with this key meet. With no key, nothing is shared."""
+    """The lock and announcement that the copies with one key share. With no key, none do."""
 
     def __init__(self, key: str | None) -> None:
         self._folder = None

@@ -55,7 +55,7 @@ class Service:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._on_signal))
         async with self._gateway:
-            self._workers_task = asyncio.create_task(self._workers.keep_going())
+            self._workers_task = asyncio.create_task(self._workers.run())
             self._workers_task.add_done_callback(lambda _: self._stop.set())
             self._log_task = asyncio.create_task(self._log_when_serving())
             self._workers_task.add_done_callback(lambda _: self._log_task.cancel())

@@ -126,7 +126,7 @@ class Workers(KernelSource):
             limit.admit(request.caller, request.address, entry.name)
         return await self.turns.take(entry, deadline, send)
 
-    async def keep_going(self) -> None:
+    async def run(self) -> None:
         """Run the kernels until cancelled, or raise the `UsageError` of a first start."""
         try:
             async with asyncio.TaskGroup() as group:

@@ -23,9 +23,7 @@ _WAKE_ADDRESS = "inproc://jupyter_mcp"
 
 
 class Toolkit:
-    """Controls the GUI toolkit's turns. Create it on the main thread, which owns the shell
-    stream.
-    """
+    """Ends the GUI toolkit's turns. Create it on the main thread, which owns the shell stream."""
 
     def __init__(self, kernel: Any, loop: asyncio.AbstractEventLoop) -> None:
         find = getattr(eventloops, "get_shell_stream", None)  # ipykernel 6 lacks this function
@@ -47,11 +45,10 @@ class Toolkit:
         self._socket.unbind(self._wake_address)
 
     def recall(self) -> None:
-        """From any thread, end the toolkit's turn. If no turn has begun, the caller must try
-        again.
+        """From any thread, end the toolkit's turn on the main thread.
 
-        A turn is never ended before it begins, or Tk would not draw its windows while calls
-        keep coming.
+        If no turn has begun, the caller must try again. A turn is never ended before it begins, or
+        Tk would not draw its windows while calls keep coming.
         """
         if self._has_turn and not self._recalled:
             self._recalled = True
@@ -69,9 +66,7 @@ class Toolkit:
         return events
 
     def _message_is_waiting(self) -> bool:
-        """Return True if a shell message has arrived that nothing else would wake the kernel
-        for.
-        """
+        """Return True if a shell message has arrived, and would not wake the kernel by itself."""
         # A message that came during `flush` has used up the file descriptor's only notification.
         if self._socket.getsockopt(zmq.EVENTS) & zmq.POLLIN:
             return True

@@ -81,9 +81,7 @@ def _raise_if_stopped(frame: FrameType | None = None) -> None:
 
 
 def _on_stop(number: int, frame: FrameType | None) -> None:
-    """Handle the stop signal, or pass it to the user's own handler if it is not meant for a
-    call.
-    """
+    """Handle the stop signal. One that is not meant for a call goes to the user's own handler."""
     if callable(_users_handler) and not (_armed and _armed.stopped):
         _users_handler(number, frame)
     if _can_stop(frame):  # otherwise the call sends the signal again in a second

@@ -1,6 +1,4 @@
-"""Runs callbacks on the main thread, which works differently in a kernel, a terminal and a
-script.
-"""
+"""Runs callbacks on the main thread of a kernel, of terminal IPython or of a script."""
 
 from __future__ import annotations
 

@@ -154,7 +154,7 @@ def _remove_hooks(scheduler: Scheduler) -> None:
 def remove(_info: object = None) -> None:
     """Take the patches off, unless a call is running."""
     with patcher.lock:
-        patcher.remove(may_return=bool(_scheduler and _scheduler.cells))
+        patcher.remove(in_cell=bool(_scheduler and _scheduler.cells))
         if not patcher.users:
             file_descriptors.delete_spare_files()
 

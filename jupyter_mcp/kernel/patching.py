@@ -60,9 +60,7 @@ class _Replacement:
         return getattr, (holder, name)
 
     def take_off(self, holder: Any, name: str) -> None:
-        """Restore the original on `holder`. IPython may have copied this replacement to another
-        stream.
-        """
+        """Restore the original on `holder`, which may be a stream to which IPython copied this."""
         if holder is not self._patch.holder:
             setattr(holder, name, self._original)
         elif self._stored is _INHERITED:
@@ -126,12 +124,12 @@ class Patcher:
         if not self.lingers:
             self.remove()
 
-    def remove(self, *, may_return: bool = False) -> None:
+    def remove(self, *, in_cell: bool = False) -> None:
         """Put the originals back, unless a call needs the patches.
 
         Args:
-            may_return: Whether a cell is running. ipykernel puts back at its end the `input` that
-                it found at its start, which may be ours, so `remove` is then needed once more.
+            in_cell: Whether a cell is running. When a cell ends, ipykernel restores the `input`
+                from the cell's start, which may be ours. So `remove` is then needed once more.
         """
         with self.lock:
             if self.users or not self._placed:
@@ -142,5 +140,5 @@ class Patcher:
                 if isinstance(found := getattr(holder, name, None), _Replacement):
                     with suppress(AttributeError):  # inherited, so restored on the base class
                         found.take_off(holder, name)
-            if not may_return:
+            if not in_cell:
                 self._placed.clear()

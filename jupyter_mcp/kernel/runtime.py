@@ -142,7 +142,7 @@ class Runtime:
         self.served.refresh()
 
     def stop(self) -> None:
-        """Stop serving. Functions stay registered, for the next `start`."""
+        """Stop serving, and end the rights of `--folder`. Functions stay registered."""
         if self._is_listening:
             self.served.granted = []
             self._close_listener()

@@ -150,9 +150,7 @@ def _may_write(call: Call) -> bool:
 
 @lru_cache(maxsize=256)
 def only_reads(code: CodeType) -> bool:
-    """Return True if a function clearly changes only its local variables. If unsure, return
-    False.
-    """
+    """Return True if a function changes only its local variables, and False if unsure."""
     try:
         [definition] = ast.parse(textwrap.dedent(inspect.getsource(code))).body
     except (OSError, SyntaxError, ValueError, RecursionError):

@@ -18,8 +18,8 @@ class ServerKernels(AnnouncedKernels):
         self._serverapp = serverapp
         self._reported_paths: WeakKeyDictionary[KernelLink, str] = WeakKeyDictionary()
 
-    async def look_around(self) -> None:
-        await super().look_around()
+    async def check_kernels(self) -> None:
+        await super().check_kernels()
         for notebook in list(self.notebooks.all):
             if not notebook.links and not self._has_kernel(notebook.catalog.kernel_id):
                 self.notebooks.stop_awaiting(notebook)
@@ -43,7 +43,7 @@ class ServerKernels(AnnouncedKernels):
             if (session["kernel"] or {}).get("id") in serving and path.is_relative_to(source):
                 moved = target / path.relative_to(source)
                 await sessions.update_session(session["id"], path=str(moved), name=moved.name)
-        await self.look_around()
+        await self.check_kernels()
 
     def _has_kernel(self, kernel_id: str | None) -> bool:
         return kernel_id is not None and kernel_id in self._serverapp.kernel_manager

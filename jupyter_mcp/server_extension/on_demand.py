@@ -15,7 +15,9 @@ from jupyter_server.serverapp import ServerApp
 from jupyter_mcp.gateway.settings import MCPGateway
 from jupyter_mcp.server_extension.folder_kernels import SETTINGS_KEY
 
-_CHECKS = 20  # in a row must find the server unused. Counting them ignores a laptop's sleep.
+# This many checks in a row must find the server unused. A count, unlike a clock, is not advanced
+# while a laptop sleeps.
+_CHECKS = 20
 
 
 def main(folder: str) -> None:

@@ -6,7 +6,7 @@ from jupyter_server.base.websocket import WebSocketMixin
 from tornado.web import HTTPError
 from tornado.websocket import WebSocketHandler
 
-_MAX_MESSAGE_BYTES = 64 << 20  # bytes: a tab's own limit, at three bytes for each character
+_MAX_MESSAGE_BYTES = 64 << 20  # a tab's own limit, at three bytes for each character
 
 
 class OwnerSocket(WebSocketMixin, WebSocketHandler, JupyterHandler):

@@ -29,8 +29,8 @@ def out_of_date(cells: list[CellJson], shell: Any) -> set[str]:
             continue
         used, assigned = _names(cell["source"])
         index = count - forgotten
-        ran_as_it_is = 0 < index < len(history) and history[index].strip() == cell["source"].strip()
-        if not ran_as_it_is or any(
+        ran_unedited = 0 < index < len(history) and history[index].strip() == cell["source"].strip()
+        if not ran_unedited or any(
             setters[name]["id"] in outdated or setters[name]["execution_count"] > count
             for name in used & setters.keys()
         ):

@@ -18,8 +18,8 @@ def place(
     """Return the index at which to insert a cell that uses the variables `names`.
 
     The cell goes after the last cell that ran, and below each cell that ran and uses one of the
-    variables. A cell that only read a variable counts too, since it saw the value from before. So
-    does a cell that reaches the variable through a function or another name.
+    variables. A cell that only read a variable counts too, since it saw the earlier value. So does
+    a cell that reaches the variable through a function or another name.
 
     Args:
         inputs: The sources that had run, by execution count, as in IPython's `In`.

@@ -73,7 +73,7 @@ class OutputFile:
             return cls()
 
     def _open_writer(self) -> bool:
-        """Open the capture file for writing, as `self.writer`, and take a file lock on it.
+        """Open the file for writing, as `self.writer`, and take a file lock on it.
 
         A child process inherits the descriptor and with it the lock. Return False if the lock is
         still taken, which means that a child of an earlier call can still write to the file.

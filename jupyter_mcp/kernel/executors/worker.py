@@ -27,9 +27,7 @@ _ANSWER_SECONDS = 600  # a cell can hold the kernel's GIL for long, but the kern
 
 @dataclass(frozen=True)
 class DistantContext:
-    """The `Context` of a tool in another process. It knows the caller, but cannot reach the
-    host.
-    """
+    """A tool's `Context` in another process, which knows the caller but cannot reach the host."""
 
     caller: str | None = "owner"
     tenant: str | None = None
@@ -81,8 +79,7 @@ def already_decided(may_start: bool) -> bool:
 def perform(
     may_start: Callable[[], bool], work: Callable[[], Any], most_items: int, classes: list[type]
 ) -> bytes | None:
-    """Run `work` and return the pickle of `(kind, content, printed)`, or None if it may not
-    start.
+    """Run `work` and return `(kind, content, printed)` pickled, or None if it may not start.
 
     Args:
         classes: The classes that came by value. They are sent back as indexes into this list,

@@ -93,7 +93,7 @@ def _summary(series: Series, sampled_points: int) -> dict[str, Any]:
 
 
 def _range(values: list[Any], points: Series, name: str) -> dict[str, Any]:
-    """Describe the values of the channel `name`. `points` tells where the extremes are."""
+    """Describe the channel `name`, with the other values of `points` at its extremes."""
     rows = [row for row, value in enumerate(values) if _is_present(value)]
     present = [values[row] for row in rows]
     facts: dict[str, Any] = {"missing": len(values) - len(rows) or None}

@@ -1,4 +1,4 @@
-"""Puts a table's rows into a Vega-Lite specification, and finds what else one would load."""
+"""Puts a table's rows into a Vega-Lite specification, and finds any outside data that it loads."""
 
 import math
 import re
