@@ -10,7 +10,7 @@ from jupyter_server.serverapp import ServerApp
 
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.protocol.cells import CellJson, NotebookJson, with_ids
-from jupyter_mcp.server_extension.rooms import Room
+from jupyter_mcp.server_extension.rooms import CollaborationRoom
 
 
 class NotebookFile:
@@ -35,14 +35,14 @@ class NotebookFile:
 
     async def cells(self) -> list[CellJson]:
         async with self._lock:
-            await self._refresh(await Room.find(self._serverapp, self.path))
+            await self._refresh(await CollaborationRoom.find(self._serverapp, self.path))
             cells: list[CellJson] = self._notebook["cells"]
             return cells
 
     async def change(self, rewrite: Callable[[NotebookJson], NotebookJson]) -> None:
         """Save `rewrite(notebook)`, after making a checkpoint of the user's last saved version."""
         async with self._lock:
-            room = await Room.find(self._serverapp, self.path)
+            room = await CollaborationRoom.find(self._serverapp, self.path)
             if not (await self._refresh(room))["writable"]:
                 raise ToolError("This notebook is read-only.", "FORBIDDEN")
             notebook = rewrite(self._notebook)  # a refused edit makes no checkpoint
@@ -59,7 +59,7 @@ class NotebookFile:
             self._last_write_was_by_host = True
             self.modified = saved["last_modified"]
 
-    async def _refresh(self, room: Room | None) -> dict[str, Any]:
+    async def _refresh(self, room: CollaborationRoom | None) -> dict[str, Any]:
         """Reload the notebook if it has changed, and return the contents manager's model."""
         model: dict[str, Any] = await ensure_async(self._contents.get(self.path, content=False))
         if room:

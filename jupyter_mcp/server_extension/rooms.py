@@ -16,7 +16,7 @@ from jupyter_mcp.protocol.cells import NotebookJson, with_ids
 _EXTENSION = "jupyter_server_ydoc"
 
 
-class Room:
+class CollaborationRoom:
     """One notebook's shared document, and the loader that connects the document to its file."""
 
     def __init__(self, room: Any, document: Any, loader: Any) -> None:

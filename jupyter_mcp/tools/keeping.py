@@ -5,7 +5,6 @@ main thread changes the keeper, so no cell of the user's runs between a change a
 `%mcp serve` and `run_python` import this module, so it must not import the data tools.
 """
 
-import asyncio
 import json
 import os
 import re
@@ -20,11 +19,10 @@ from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.kernel.runtime import Runtime
 from jupyter_mcp.protocol.cells import CellJson
 from jupyter_mcp.protocol.jsonrpc import Message
-from jupyter_mcp.protocol.link.peer import JsonRpcError, LinkClosed
 from jupyter_mcp.redaction import scrub
 from jupyter_mcp.system.wording import counted, one_line, printable
 from jupyter_mcp.tools.journal import Journal, JournalEntry
-from jupyter_mcp.tools.jupyter_requests import jupyter_peer
+from jupyter_mcp.tools.jupyter_requests import ask, jupyter_peer
 from jupyter_mcp.tools.placement import place
 
 _ANSWER_SECONDS = 10  # a frozen tab must not hold the main thread for long
@@ -181,15 +179,7 @@ class Keeper:
         """Send a request to Jupyter Server, and raise `ToolError` for any kind of failure."""
         if not (peer := jupyter_peer(self._runtime)):
             raise ToolError("No Jupyter Server with jupyter_mcp runs this kernel.", "NOT_EDITABLE")
-        answer = asyncio.run_coroutine_threadsafe(peer.ask(method, params), peer.loop)
-        try:
-            return answer.result(_ANSWER_SECONDS)
-        except JsonRpcError as refusal:
-            raise ToolError(refusal.message, "NOT_EDITABLE") from None
-        except (LinkClosed, TimeoutError):
-            raise ToolError("Jupyter did not answer.", "NOT_EDITABLE") from None
-        finally:
-            answer.cancel()
+        return ask(peer, method, params, timeout=_ANSWER_SECONDS)
 
 
 @cache
