@@ -6,6 +6,7 @@
  */
 
 import '../style/approval.css';
+import { element } from './app/dom';
 import { isRepeat, SETTLING_MS } from './guard';
 
 const SHORTCUT = 'Shift+F8'; // types no character in any keyboard layout
@@ -51,26 +52,20 @@ async function ask(message: string, cancelled: AbortSignal): Promise<boolean> {
 }
 
 function buildDialog(message: string) {
-  const [heading, ...rest] = message.split('\n\n');
-  const dialog = element('div', 'jp-mcp-approval jp-ThemedContainer');
+  const [heading = '', ...rest] = message.split('\n\n');
+  const dialog = element('div', { className: 'jp-mcp-approval jp-ThemedContainer' });
   dialog.setAttribute('role', 'dialog');
   dialog.setAttribute('aria-label', 'Approve a change');
-  const title = element('p', 'jp-mcp-approval-title', heading);
+  const title = element('p', { className: 'jp-mcp-approval-title' }, heading);
   title.setAttribute('role', 'alert'); // screen readers announce it, though it has no focus
-  const details = element('pre', 'jp-mcp-approval-details', rest.join('\n\n'));
-  const buttons = Object.entries({ Decline: 'reject', Approve: 'warn' }).map(([label, style]) => {
-    const button = element('button', `jp-mod-styled jp-mod-${style}`, label);
-    button.value = label;
-    return button;
-  });
-  const footer = element('div', 'jp-mcp-approval-footer');
-  footer.append(element('span', '', `${SHORTCUT} moves the keyboard here.`), ...buttons);
+  const details = element('pre', { className: 'jp-mcp-approval-details' }, rest.join('\n\n'));
+  const buttons = Object.entries({ Decline: 'reject', Approve: 'warn' }).map(([label, style]) =>
+    element('button', { className: `jp-mod-styled jp-mod-${style}`, value: label }, label),
+  );
+  const footer = element('div', { className: 'jp-mcp-approval-footer' });
+  footer.append(element('span', {}, `${SHORTCUT} moves the keyboard here.`), ...buttons);
   dialog.append(title, details, footer);
   return { dialog, details, buttons };
-}
-
-function element<Tag extends keyof HTMLElementTagNameMap>(tag: Tag, className: string, text = '') {
-  return Object.assign(document.createElement(tag), { className, textContent: text });
 }
 
 /**

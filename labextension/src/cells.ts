@@ -12,7 +12,7 @@ import { NotebookPanel } from '@jupyterlab/notebook';
 import { Widget } from '@lumino/widgets';
 
 import { Refusal } from './channel';
-import { canRewrite, saveUndoHistory, patch, rewrite, Span, undoStep } from './history';
+import { canRewrite, saveUndoHistory, patch, undoStep } from './history';
 import { CellChange, Edit } from './protocol';
 import { markChanged } from './unseen';
 
@@ -23,9 +23,6 @@ interface Results {
   /** When the outputs were written to the notebook's file, if they were. */
   saved?: string;
 }
-
-/** A kernel with an earlier release of the package sends no `spans`. */
-type Change = CellChange & { spans?: Span[] };
 
 /** For each action, the cell metadata that forbids the action when set to false. */
 const REQUIRED_METADATA: Partial<Record<Edit['action'], string[]>> = {
@@ -66,7 +63,7 @@ function results(model: ICellModel, whole: boolean): object {
  * Check and apply an edit synchronously, so that no keystroke can fall between the two steps. Call
  * `done` to answer the host before the edit has been drawn.
  */
-export function editCell(panel: NotebookPanel, edit: Edit | Results, done: () => void): void {
+export function editCell(panel: NotebookPanel, edit: Edit | Results, done = () => {}): void {
   if (edit.action === 'results') {
     return showResults(panel, edit);
   }
@@ -129,7 +126,7 @@ function checkedCell(panel: NotebookPanel, { id, action, expected }: CellChange)
   return cell;
 }
 
-function changeCell(panel: NotebookPanel, cell: Cell, change: Change, done: () => void): void {
+function changeCell(panel: NotebookPanel, cell: Cell, change: CellChange, done: () => void): void {
   const notebook = sharedNotebook(panel);
   const shared = cell.model.sharedModel as YCellType;
   const index = panel.content.widgets.indexOf(cell);
@@ -139,11 +136,7 @@ function changeCell(panel: NotebookPanel, cell: Cell, change: Change, done: () =
     undoStep(shared, () => Object.assign(shared, { outputs: [], execution_count: null }));
   } else if (sameType && canRewrite(shared)) {
     undoStep(shared, () => {
-      if (change.spans) {
-        patch(shared, change.spans);
-      } else {
-        rewrite(shared, change.source);
-      }
+      patch(shared, change.spans);
       done(); // the model has changed, so the host need not wait for the editor to redraw
     });
   } else if (cell.editor?.hasFocus() && document.hasFocus()) {

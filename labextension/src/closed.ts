@@ -9,6 +9,8 @@ import { CommandRegistry } from '@lumino/commands';
 import { Poll } from '@lumino/polling';
 import { Menu, Widget } from '@lumino/widgets';
 
+import { element } from './app/dom';
+
 const POLLING = { interval: 5000, backoff: true, max: 300_000 };
 
 export const closedNotebooks: JupyterFrontEndPlugin<void> = {
@@ -50,7 +52,7 @@ class ClosedNotebooksItem extends Widget {
   constructor(private readonly app: JupyterFrontEnd) {
     super();
     this.id = 'jupyter-mcp-closed-notebooks';
-    const light = Object.assign(document.createElement('span'), { className: 'jp-mcp-light' });
+    const light = element('span', { className: 'jp-mcp-light' });
     light.dataset.on = '';
     this.button.className = 'jp-mcp-closed';
     this.button.title = 'Hosts can call a notebook until you stop it or shut down its kernel.';

@@ -11,6 +11,7 @@ import { UUID } from '@lumino/coreutils';
 
 import { editCell, runCells } from './cells';
 import { serveInKernel } from './kernel';
+import { Span } from './protocol';
 import { Tab } from './tab';
 
 /** A top-level `def` of a public function, with its name and its signature. */
@@ -99,14 +100,15 @@ function appendName(panel: NotebookPanel, { cell, index, match }: Found, name: s
   const end = match.index + match[0].length;
   const expected = { cell_type: 'code', source: match.input };
   const source = `${match.input.slice(0, end)} ${name}${match.input.slice(end)}`;
-  editCell(panel, { action: 'write', id: cell.model.id, ...expected, source, expected }, () => {});
+  const spans: Span[] = [[end, end, ` ${name}`]];
+  editCell(panel, { action: 'write', id: cell.model.id, ...expected, source, spans, expected });
   void panel.content.scrollToItem(index);
 }
 
 async function insertAndRun(panel: NotebookPanel, index: number, source: string): Promise<void> {
   const id = UUID.uuid4();
   const before = panel.content.widgets[index]?.model.id ?? null;
-  editCell(panel, { action: 'insert', id, cell_type: 'code', source, before }, () => {});
+  editCell(panel, { action: 'insert', id, cell_type: 'code', source, before });
   // The function is served already, so a run that is cancelled loses only the status card.
   await runCells(panel, { ids: [id] }, new AbortController().signal).catch(() => undefined);
   void panel.content.scrollToItem(index);

@@ -10,6 +10,8 @@ import type { YCellType, YCodeCell, YNotebook } from '@jupyter/ydoc';
 import { CodeCellModel, ICellModel } from '@jupyterlab/cells';
 import { INotebookModel } from '@jupyterlab/notebook';
 
+import { Span } from './protocol';
+
 const MAX_STEPS = 50; // each step is drawn three times, which blocks the tab
 
 type Results = Pick<YCodeCell, 'outputs' | 'execution_count'>;
@@ -38,7 +40,7 @@ export function undoStep(model: YNotebook | YCellType, change: () => void): void
 }
 
 /** Set a cell's source by replacing only the span from the first difference to the last. */
-export function rewrite(cell: YCellType, source: string): void {
+function rewrite(cell: YCellType, source: string): void {
   const [old, now] = [Array.from(cell.source), Array.from(source)]; // never half a surrogate pair
   const shorter = Math.min(old.length, now.length);
   let head = 0;
@@ -53,9 +55,6 @@ export function rewrite(cell: YCellType, source: string): void {
   const text = now.slice(head, now.length - tail).join('');
   cell.updateSource(offset(head), offset(old.length - tail), text);
 }
-
-/** A start and an end in a source, and the text that replaces what is between them. */
-export type Span = [start: number, end: number, text: string];
 
 /** Replace only these spans, so that a cursor or a selection between them stays where it is. */
 export function patch(cell: YCellType, spans: Span[]): void {

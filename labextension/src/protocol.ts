@@ -59,7 +59,7 @@ export interface Activity {
   total: number;
   changes: Change[];
   /** The changes and the `run_python` code that are in no cell yet, newest first. */
-  unkept?: { id: string; title: string; source: string }[];
+  unkept: { id: string; title: string; source: string }[];
 }
 
 /** The state of a kernel that is serving. */
@@ -96,8 +96,11 @@ interface Target {
   expected: { cell_type: string; source: string };
 }
 
+/** A start and an end in a source, and the text that replaces what is between them. */
+export type Span = [start: number, end: number, text: string];
+
 export type CellChange =
-  | ({ action: 'write'; cell_type: string; source: string } & Target)
+  | ({ action: 'write'; cell_type: string; source: string; spans: Span[] } & Target)
   | ({ action: 'move'; before: string | null } & Target)
   | ({ action: 'delete' | 'clear' } & Target);
 
