@@ -21,7 +21,7 @@ WORDS = {
 }
 """Each of these modules has a `Command` for each of its words, in its `COMMANDS`."""
 
-CELL_MAGICS = {"mcp_tool": "serving", "mcp_sql": "sql", "mcp_call": "calling"}
+CELL_MAGICS = {"mcp_tool": "serving", "mcp_sql": "sharing", "mcp_call": "calling"}
 """Each of these modules has a function `cell_parser`."""
 
 TOPICS = (*chain(*WORDS.values()), *CELL_MAGICS)

@@ -3,11 +3,12 @@
 from argparse import Namespace
 from dataclasses import fields
 from datetime import datetime
-from typing import Any
+from typing import Any, get_args
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from jupyter_mcp.api.composition import the_runtime
+from jupyter_mcp.data.formats.grids import Format
 from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.kernel.call_log import redacted
@@ -145,6 +146,20 @@ def _show(text: str) -> None:
     Hosts wrote parts of the text, and the output is saved with the notebook.
     """
     print(printable(redacted(the_runtime().served.redactor, text)))
+
+
+def cell_parser() -> Parser:
+    """Return the parser of `%%mcp_sql`. That magic runs in `sql.py`, which imports DuckDB."""
+    parser = Parser("%%mcp_sql", "[OPTION ...]", "Query or change the notebook's tables with SQL.")
+    parser.add_argument("-o", dest="output", metavar="VAR", help="store a query's rows in VAR")
+    add = parser.add_argument_group("in the cells that record a host's changes").add_argument
+    add("--import", dest="form", choices=get_args(Format), help="the body is data, for -o VAR")
+    add("--library", choices=("pandas", "polars", "pyarrow"), help="make new tables in this")
+    add("--creates", action="append", default=[], metavar="VAR", help="the SQL creates this table")
+    add("--file", metavar="PATH", help="take the text from this file, beside the notebook")
+    add("--escaped", action="store_true", help="the body has backslash escapes")
+    add("--undo", metavar="CHANGE_ID", help="take back what the cell of that change did")
+    return parser
 
 
 COMMANDS = {

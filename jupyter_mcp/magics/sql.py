@@ -3,7 +3,6 @@
 import json
 from argparse import Namespace
 from functools import cache
-from typing import get_args
 
 import msgspec
 from IPython.core.interactiveshell import InteractiveShell
@@ -14,12 +13,12 @@ from jupyter_mcp.data.changes import history
 from jupyter_mcp.data.changes.reports import Report
 from jupyter_mcp.data.changes.wording import in_words
 from jupyter_mcp.data.databases.variables import Variables
-from jupyter_mcp.data.formats.grids import Format, Reading
+from jupyter_mcp.data.formats.grids import Reading
 from jupyter_mcp.data.own_sql import OwnSql
 from jupyter_mcp.data.sql_cells import MAGIC, ImportSource, read_body
 from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.magics.commands import parser_of
-from jupyter_mcp.magics.parsing import Parser, check_output_name
+from jupyter_mcp.magics.parsing import check_output_name
 from jupyter_mcp.redaction import scrub
 from jupyter_mcp.system.wording import printable
 from jupyter_mcp.tools.keeping import keeper_of
@@ -60,19 +59,6 @@ def mcp_sql(shell: InteractiveShell, line: str, cell: str) -> object:
     except ToolError as error:
         raise UsageError(printable(scrub(error.message))) from None
     return None
-
-
-def cell_parser() -> Parser:
-    parser = Parser(MAGIC, "[OPTION ...]", "Query or change the notebook's tables with SQL.")
-    parser.add_argument("-o", dest="output", metavar="VAR", help="store a query's rows in VAR")
-    add = parser.add_argument_group("in the cells that record a host's changes").add_argument
-    add("--import", dest="form", choices=get_args(Format), help="the body is data, for -o VAR")
-    add("--library", choices=("pandas", "polars", "pyarrow"), help="make new tables in this")
-    add("--creates", action="append", default=[], metavar="VAR", help="the SQL creates this table")
-    add("--file", metavar="PATH", help="take the text from this file, beside the notebook")
-    add("--escaped", action="store_true", help="the body has backslash escapes")
-    add("--undo", metavar="CHANGE_ID", help="take back what the cell of that change did")
-    return parser
 
 
 def _parse(line: str) -> Namespace:
