@@ -89,7 +89,9 @@ class Gateway:
         if view is None or view.caller != caller:
             if len(self._views) >= _MAX_VIEWS:
                 del self._views[next(iter(self._views))]
-            view = self._views[caller.id, notebook] = View(self.notebooks.all, caller, notebook)
+            access = self.folder.access if self.folder else None
+            view = View(self.notebooks.all, caller, notebook, access)
+            self._views[caller.id, notebook] = view
             if folder := self.folder_for(caller, notebook):
                 view.lists["tools"] += folder.definitions(view)
         return view

@@ -100,7 +100,7 @@ class Folder:
     """A gateway's folder: which of the folder tools are listed, and the link that runs them."""
 
     def __init__(self, access: FolderAccess, connect: Connect, notebooks: Notebooks) -> None:
-        self._access = access
+        self.access = access
         self._connect = connect
         self._notebooks = notebooks
         self._channel: FolderChannel | None = None
@@ -113,7 +113,7 @@ class Folder:
         return {
             builtin_name(name, view.routes["tools"]): name
             for name in FOLDER_TOOLS
-            if self._access.allows(name)
+            if self.access.allows(name)
         }
 
     def definitions(self, view: View) -> list[Message]:
@@ -137,7 +137,7 @@ class Folder:
         if self._tasks or (self._channel and self._channel.peer.is_open):
             return
         paths = (link.catalog.path for link in self._notebooks.links if link.catalog.kernel_id)
-        if any(path and Path(path).is_relative_to(self._access.path) for path in paths):
+        if any(path and Path(path).is_relative_to(self.access.path) for path in paths):
             self._start_linking(start_server=False)
 
     def _start_linking(self, start_server: bool) -> asyncio.Task[FolderChannel | None]:

@@ -13,6 +13,7 @@ from jupyter_mcp.gateway.fixed_tools import FIXED_TOOLS
 from jupyter_mcp.gateway.notebooks import Notebook, name_with_folder
 from jupyter_mcp.protocol.auth.caller import Caller
 from jupyter_mcp.protocol.catalog import KINDS, Entry
+from jupyter_mcp.protocol.folder import FolderAccess
 from jupyter_mcp.protocol.jsonrpc import Message
 from jupyter_mcp.protocol.names import tool_name
 
@@ -36,6 +37,10 @@ class Route(NamedTuple):
 class View:
     """A snapshot of what one caller sees. The gateway makes a new one after each change.
 
+    Args:
+        only: The name of the only notebook to show, or None to show all.
+        folder: The gateway's own `--folder`, if it has one.
+
     Attributes:
         labels: Each visible notebook, with a name that is unique among them.
         routes: By kind and public name, where a request could go. Routes to several notebooks make
@@ -45,8 +50,15 @@ class View:
         memo: A cache for values derived from this snapshot, such as validated pages of lists.
     """
 
-    def __init__(self, notebooks: list[Notebook], caller: Caller, only: str | None) -> None:
+    def __init__(
+        self,
+        notebooks: list[Notebook],
+        caller: Caller,
+        only: str | None,
+        folder: FolderAccess | None,
+    ) -> None:
         self.caller = caller
+        self._folder = folder
         labels = _unique_labels(
             [notebook for notebook in notebooks if caller.may_reach(notebook.catalog.path)]
         )
@@ -94,8 +106,19 @@ class View:
         """Yield a route for each entry of this kind that the caller may use."""
         for notebook in self.labels:
             for key, entry in (notebook.served[kind] | notebook.awaited[kind]).items():
-                if self.caller.may_use(entry):
+                if self.caller.may_use(entry) and self._has_folder_rights(notebook, entry):
                     yield Route(notebook, key, entry, key)
+
+    def _has_folder_rights(self, notebook: Notebook, entry: Entry) -> bool:
+        """Return False for a tool that only another host's `--folder` allows.
+
+        The kernel cannot check this, because all of the owner's hosts are the same caller.
+        """
+        if not entry.folder_rights:
+            return True
+        return bool(
+            self._folder and self._folder.covers(notebook.catalog.path, entry.folder_rights)
+        )
 
     def _add_tools(self) -> None:
         tools = list(self._usable("tools"))

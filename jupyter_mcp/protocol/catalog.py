@@ -4,6 +4,7 @@ The kernel sends its catalog on every change, so gateways can list it while the 
 field names below are the keys on the link.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -27,6 +28,8 @@ class Entry:
         listed: False for a built-in tool that is callable, but is left out of `tools/list`.
         note: What this notebook adds to the description of a built-in tool.
         view: Whether a host with MCP Apps shows the tool's results in our view.
+        folder_rights: For a tool that `--folder` has added, the rights that a host's own `--folder`
+            needs, such as "allow_exec". No guest may use such a tool.
     """
 
     definition: dict[str, Any]
@@ -40,6 +43,7 @@ class Entry:
     listed: bool = True
     note: str | None = None
     view: bool = False
+    folder_rights: Sequence[str] = ()
 
     @property
     def name(self) -> str:

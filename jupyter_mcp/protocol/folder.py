@@ -1,6 +1,7 @@
 """The opt-in of `--folder`: where the owner's hosts may open notebooks, and with which rights."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -42,6 +43,12 @@ class FolderAccess:
         if tool == "restart_notebook":
             return "allow_exec" in self.rights
         return tool == "list_notebooks" or bool(self.rights)
+
+    def covers(self, notebook: str | None, needed: Iterable[str]) -> bool:
+        """Return whether the notebook at this path is in the folder, with the `needed` rights."""
+        rights = self.rights | {"allow_read"} if "allow_edit" in self.rights else self.rights
+        is_inside = notebook is not None and Path(notebook).is_relative_to(self.path)
+        return is_inside and rights.issuperset(needed)
 
     def arguments(self) -> list[str]:
         """Return the arguments that give `jupyter mcp stdio` this access."""

@@ -128,7 +128,11 @@ class _FolderCall:
         if create:
             self._require("create", "allow_edit")
         link = await asyncio.shield(self._start_and_grant(file, create, kernel))
-        tools = [entry.name for entry in link.catalog.tools if entry.builtin]
+        tools = [
+            entry.name
+            for entry in link.catalog.tools
+            if entry.builtin and self._access.covers(str(file), entry.folder_rights)
+        ]
         text = (
             f"{'Created' if create else 'Opened'} {self._shown(file)}. Its code runs in the "
             f"notebook's own folder. Use {', '.join(tools)}; list_notebook_tools has any that your "

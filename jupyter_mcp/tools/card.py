@@ -82,7 +82,9 @@ def read_card(runtime: Runtime, *, saved: bool) -> Card:
         offers = []
         facts = [Line("Start", ("", "%mcp serve FUNC ..."))]
     if runtime.served.granted:
-        facts.append(Line("Folder", ("Your hosts have the rights of ", "--folder", " here.")))
+        facts.append(
+            Line("Folder", ("Hosts that were given ", "--folder", " have its rights here."))
+        )
     words = redacted(
         runtime.served.redactor, [[*line.words, line.remark] for line in offers + facts]
     )

@@ -1,7 +1,8 @@
 """The tools of a notebook that a host has opened with `--folder`.
 
-They are the usual built-in tools, but they are for the owner alone, and do not depend on the
-options of `%mcp serve`. The docstrings of the tools go to the model: keep them short.
+They are the usual built-in tools, but they do not depend on the options of `%mcp serve`. Each is
+only for the owner's hosts whose own `--folder` allows it (`gateway/view.py`). The docstrings of the
+tools go to the model: keep them short.
 """
 
 from __future__ import annotations
@@ -15,7 +16,6 @@ from typing import TYPE_CHECKING, Any
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.kernel.offers import Offer, builtin
 from jupyter_mcp.kernel.runtime import Runtime
-from jupyter_mcp.protocol.auth.caller import OWNER_ONLY
 from jupyter_mcp.protocol.options import ServeOptions
 from jupyter_mcp.tools.cells import CellTools
 from jupyter_mcp.tools.python import PythonProvider
@@ -23,17 +23,28 @@ from jupyter_mcp.tools.python import PythonProvider
 if TYPE_CHECKING:
     from jupyter_mcp.tools.data import DataTools
 
+# By the scope of a cell tool, the rights that the tool needs.
+_CELL_RIGHTS = {
+    "read": ["allow_read"],
+    "edit": ["allow_edit"],
+    "exec": ["allow_edit", "allow_exec"],
+}
+
 
 def granted_offers(runtime: Runtime, rights: Collection[str]) -> list[Offer]:
     """Return the tools for `rights`, which are names such as "allow_edit"."""
     flags: dict[str, Any] = dict.fromkeys(rights, True)
     options = ServeOptions(**flags)
-    offers = CellTools(runtime).offers_under(options)
+    cell_tools = CellTools(runtime).offers_under(options)
+    offers = [_needing(offer, *_CELL_RIGHTS[offer.entry.scopes[0]]) for offer in cell_tools]
     if options.allow_exec:
-        run_python = PythonProvider(runtime).run_python
-        offers.append(builtin(run_python, scope=OWNER_ONLY, changes=True, open_world=True))
-        offers += _AllVariables(runtime).offers()
-    return [replace(offer, entry=replace(offer.entry, scopes=(OWNER_ONLY,))) for offer in offers]
+        others = PythonProvider(runtime).offer, *_AllVariables(runtime).offers()
+        offers += (_needing(offer, "allow_exec") for offer in others)
+    return offers
+
+
+def _needing(offer: Offer, *rights: str) -> Offer:
+    return replace(offer, entry=replace(offer.entry, folder_rights=rights))
 
 
 class _AllVariables:
@@ -44,7 +55,7 @@ class _AllVariables:
 
     def offers(self) -> list[Offer]:
         tools: tuple[Callable[..., Any], ...] = self.list_variables, self.describe_table, self.query
-        return [builtin(tool, scope=OWNER_ONLY) for tool in tools]
+        return [builtin(tool, scope="data") for tool in tools]
 
     def list_variables(self) -> Any:
         """The notebook's variables, with types and sizes."""

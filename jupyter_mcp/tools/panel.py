@@ -106,7 +106,7 @@ class Panel:
                 "on": offer.key in runtime.served.offers,
                 "builtin": offer.declared.builtin,
                 "variable": variables.get(offer),
-                "schema": offer.entry.definition.get("inputSchema"),
+                "schema": _trial_schema(offer),
                 "version": self._version_of(offer),
             }
             for offer in runtime.served.every_offer()
@@ -117,6 +117,11 @@ class Panel:
         if offer.declared.builtin:  # its offer is also replaced when only the shared data changes
             return 0
         return self._first_listed.setdefault(offer, self._offers_version)
+
+
+def _trial_schema(offer: Offer) -> Message | None:
+    """Return the schema for the panel's form. The panel cannot try the tools of `--folder`."""
+    return None if offer.entry.folder_rights else offer.entry.definition.get("inputSchema")
 
 
 def activity(runtime: Runtime, most_calls: int) -> Message:

@@ -36,13 +36,13 @@ class PythonProvider:
         self._numbers = itertools.count(1)
 
     def offers(self) -> list[Offer]:
-        return [self._offer] if self._runtime.served.options.allow_exec else []
+        return [self.offer] if self._runtime.served.options.allow_exec else []
 
     def remove(self, name: str) -> bool:
         return False
 
     @cached_property
-    def _offer(self) -> Offer:
+    def offer(self) -> Offer:
         return builtin(self.run_python, scope="exec", changes=True, open_world=True)
 
     def run_python(self, code: str, ctx: Context = NO_CALL) -> Any:

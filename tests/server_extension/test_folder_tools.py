@@ -96,7 +96,7 @@ def test_the_rights_outlast_what_a_cell_does_and_any_restart(jupyter, host):
     still_works()
     source = "%mcp stop\nimport jupyter_mcp\njupyter_mcp.serve().stop()\n%reset -f\n%mcp status"
     said = succeed(host, "run_cells", source=source)
-    assert ("keeps its rights" in said, "have the rights of" in said) == (True, True)
+    assert ("keeps its rights" in said, "have its rights here" in said) == (True, True)
     assert "mine" not in host.tools()
     still_works()
     assert "KERNEL_DIED" in refusal(host, "run_python", code="import os; os._exit(1)")
@@ -219,6 +219,25 @@ def test_only_the_owner_gets_the_tools_and_only_those_of_the_flags(
         with pytest.raises(RpcError):
             reader.call("restart_notebook")
         assert "FORBIDDEN" in refusal(reader, "call_notebook_tool", name="close_notebook")
+
+
+def test_a_host_gets_no_rights_from_another_host_that_opened_the_notebook(jupyter, folder, host):
+    def granted(*arguments):
+        with StdioHost(jupyter.home, *arguments) as other:
+            if "--allow-exec" not in arguments:
+                with pytest.raises(RpcError, match="Unknown tool"):
+                    other.call("change_notebook", name="run_python", arguments={"code": "1"})
+            if "--allow-read" in arguments:
+                assert "run_python" not in succeed(other, "open_notebook", path="work.ipynb")
+            return other.tools().keys() & tools
+
+    tools = {"read_notebook", "edit_cell", "run_cells", "run_python", "query"}
+    (elsewhere := jupyter.home / "elsewhere").mkdir()
+    assert host.tools().keys() >= tools
+    assert granted() == set()
+    assert granted("--folder", str(elsewhere), *FLAGS) == set()
+    assert granted("--folder", str(folder), "--allow-read") == {"read_notebook"}
+    assert granted("--folder", str(folder), "--allow-exec") == {"run_python", "query"}
 
 
 def test_a_kernel_of_the_users_is_ended_only_with_approval(jupyter, folder, host):

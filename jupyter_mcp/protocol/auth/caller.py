@@ -11,9 +11,6 @@ from typing import Any, NamedTuple
 
 from jupyter_mcp.protocol.catalog import Entry
 
-OWNER_ONLY = "owner only"
-"""The scope of an entry that no guest may use, whatever scopes the guest's token has."""
-
 
 class Caller(NamedTuple):
     """An authenticated caller. Every field comes from a token or a login, never from the request.
@@ -48,7 +45,7 @@ class Caller(NamedTuple):
             return True
         if self.tools is not None and not any(fnmatchcase(entry.name, glob) for glob in self.tools):
             return False
-        return all(scope in self.scopes and scope != OWNER_ONLY for scope in entry.scopes)
+        return not entry.folder_rights and all(scope in self.scopes for scope in entry.scopes)
 
     def to_json(self) -> dict[str, Any]:
         """Return the dict that is sent over a link. `Caller(**data)` reads it back."""

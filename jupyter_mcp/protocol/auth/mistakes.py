@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from jupyter_mcp.protocol.auth.caller import OWNER_ONLY
 from jupyter_mcp.protocol.catalog import KINDS, Catalog, Entry
 from jupyter_mcp.system.wording import did_you_mean
 
@@ -32,7 +31,7 @@ def find_doubts(
         for catalog in catalogs
         for kind in KINDS
         for entry in getattr(catalog, kind)
-        if OWNER_ONLY not in entry.scopes
+        if not entry.folder_rights
     ]
     return [*_tool_doubts(tools, scopes, entries), *_scope_doubts(scopes, entries)]
 
