@@ -16,6 +16,7 @@ from jupyter_mcp.redaction import REDACTED, is_secret_name
 
 _HIDDEN_ROWS = f"{REDACTED} (rows with a secret-named column)"
 _SEPARATORS = ",;\t"
+_START_OF_VALUES = re.compile(r'"(?:rows|values)":')  # in a table, and in a chart's description
 _EXCEPTION = re.compile(r"[ |]*[\w.]+(?:Error|Exception): ")
 
 
@@ -58,17 +59,19 @@ def hide_in_data(data: Any) -> Any:
 
 
 def hide_renamed(sql: Any, result: str) -> str:
-    """Redact all rows of a query's result if the query may have renamed a secret-named column.
+    """Redact all values in a result if its SQL may have renamed a secret-named column.
 
     After `SELECT password AS p`, the result's headings no longer show which column is secret.
     """
     words = set(re.findall(r"\w+", sql)) if isinstance(sql, str) else set()
-    heading, rows, _ = result.partition('"rows":')
+    if not (values := _START_OF_VALUES.search(result)):
+        return result
+    heading = result[: values.end()]
     secret = [word for word in words if is_secret_name(word)]
     is_renamed = secret and (
         re.search(r"(?i)\bas\b", sql) or any(word not in heading for word in secret)
     )
-    return f"{heading}{rows} {_HIDDEN_ROWS}" if rows and is_renamed else result
+    return f"{heading} {_HIDDEN_ROWS}" if is_renamed else result
 
 
 def hide_in_text(text: str) -> str:

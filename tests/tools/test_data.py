@@ -246,6 +246,23 @@ def test_the_question_hides_the_values_of_secret_columns(served, asker, sql, sho
     assert "okapi" not in (applying + undoing).lower()
 
 
+@pytest.mark.parametrize(
+    ("tool", "sql"),
+    [
+        ("chart", "SELECT n, password FROM users"),
+        ("chart", "SELECT n, password AS p FROM users"),
+        ("workspace_preview", "CREATE TABLE copied AS SELECT password AS p FROM users"),
+    ],
+)
+def test_the_log_hides_a_secret_column_in_a_chart_or_a_preview(served, tool, sql):
+    served.kernel.run("users = pd.DataFrame({'n': [1], 'password': ['okapi']})\n%mcp share users")
+    spec = {"spec": {"mark": "bar", "encoding": {"y": {"field": "n"}}}} if tool == "chart" else {}
+    assert "okapi" in text_of(served.host.call(tool, sql=sql, **spec))
+    logged = served.kernel.value("the_runtime().log[-1].result")
+    assert "[REDACTED]" in logged
+    assert "okapi" not in logged
+
+
 def test_a_recorded_cell_keeps_the_values_of_secret_columns_in_a_file(served):
     served.kernel.run("users = pd.DataFrame({'name': ['ana'], 'password': ['okapi']})")
     served.kernel.run("%mcp share users\n%mcp keep --discard")
