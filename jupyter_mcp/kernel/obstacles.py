@@ -46,13 +46,20 @@ class Obstacles:
         if scheduler.cells:
             cell = scheduler.cell
             name = f"cell [{cell.number}]" if is_owner and cell.number else "a cell"
-            may_read = is_owner and _READ_NOTEBOOK in self._served.offers
-            return _with_duration(name, cell.started) + (self._details(cell) if may_read else "")
+            details = self._details(cell) if self._may_read_cells(call) else ""
+            return _with_duration(name, cell.started) + details
         for other in self._pending.calls:
             if other.holds_kernel:
                 name = f"a call of {other.record.name}" if is_owner else "another call"
                 return _with_duration(name, other.record.started)
         return "the cells and calls that came first"
+
+    def _may_read_cells(self, call: Call) -> bool:
+        reader = self._served.offers.get(_READ_NOTEBOOK)
+        if not (reader and call.caller.owner):
+            return False
+        # Only a call of one of the tools of `--folder` proves that its host has that option.
+        return bool(call.offer.entry.folder_rights or not reader.entry.folder_rights)
 
     def _details(self, cell: RunningCell) -> str:
         details = [f"id {cell.id}"] if cell.id else []

@@ -114,6 +114,19 @@ def test_busy_shows_a_cells_source_only_to_those_who_may_read_it(served, flag):
     assert "second_line" not in to_owner["message"]
 
 
+def test_another_hosts_folder_does_not_show_a_cells_source(served):
+    served.kernel.run("def f(): pass\n%mcp serve f --wait 0.1")
+    served.kernel.run(f"{module('api.folder')}.grant(['allow_read'])")
+    cell = served.kernel.submit(LONG_CELL)
+    served.until("begun.flag")
+    message = error_of(served.host.call("f"))["message"]
+    served.mark("go.flag")
+    served.kernel.finish(cell)
+    served.kernel.run("the_runtime().served.granted = []")
+    assert "waiting for cell [" in message
+    assert "password" not in message
+
+
 def test_only_the_owner_learns_which_call_has_the_kernel(served):
     served.kernel.run("""
         def slow(): mark('begun.flag'); until('go.flag')
