@@ -5,20 +5,9 @@ from html.parser import HTMLParser
 
 _MAX_HTML_LENGTH = 5_000_000
 _BLOCK_TAGS = {
-    "p",
-    "div",
-    "br",
-    "tr",
-    "li",
-    "pre",
-    "dt",
-    "dd",
-    "caption",
-    "text",
-    "table",
-    "section",
+    *("p", "div", "br", "tr", "li", "pre", "dt", "dd", "caption", "text", "table", "section"),
+    *("h1", "h2", "h3", "h4", "h5", "h6"),
 }
-_BLOCK_TAGS |= {f"h{level}" for level in range(1, 7)}
 _URL_ATTRIBUTES = {"a": "href", "iframe": "src", "img": "src"}
 _CONTROL_CODES = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])?"

@@ -7,9 +7,10 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from jupyter_mcp.kernel.results.displays import Display
 from jupyter_mcp.kernel.results.images import MOST_IMAGES, Picture, source_of
 from jupyter_mcp.kernel.results.paging import NOTICE_LENGTH
-from jupyter_mcp.kernel.results.rich import from_object
+from jupyter_mcp.kernel.results.rich import object_form
 from jupyter_mcp.protocol.content_blocks import as_block
 from jupyter_mcp.protocol.values.encoding import Encoder, dumps
 
@@ -58,9 +59,9 @@ def _text_or_picture(value: Any, drawn: list[Any]) -> Any:
     Pictures are drawn later, when the result is rendered.
     """
     if source_of(value) is None:
-        form = from_object(value)
+        form = object_form(value)
         if not isinstance(form, Picture):
-            return form or None
+            return form.text if isinstance(form, Display) else form or None
     drawn.append(value)
     return ""
 

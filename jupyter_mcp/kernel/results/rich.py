@@ -32,17 +32,9 @@ _METHODS = {
 _PLACEHOLDER = re.compile(r"<[^\n]*>")
 
 
-def from_object(value: Any) -> str | Picture | None:
-    """Like `object_form`, for a place where only a model reads the form."""
-    return _without_display(object_form(value))
-
-
 def from_bundle(bundle: Mapping[str, Any]) -> str | Picture | None:
     """Like `bundle_form`, for a place where only a model reads the form."""
-    return _without_display(bundle_form(bundle))
-
-
-def _without_display(form: Form | None) -> str | Picture | None:
+    form = bundle_form(bundle)
     return form.text if isinstance(form, Display) else form
 
 
