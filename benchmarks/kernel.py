@@ -121,7 +121,8 @@ def _large_frame(home: Path, rows: int) -> Iterator[Row]:
         ours, theirs = medians(host.caller("frame", "revenue", large=True), small, runs=300)
         yield Row(f"stdio: a frame of {rows:,} rows", ours, "one of 1,000", theirs, 2)
         after = resident_megabytes(kernel.pid)
-        yield Row("the kernel's memory after those calls", after, "before them", before, 1.05, "MB")
+        name = f"the kernel's memory after calls for {rows:,} rows"
+        yield Row(name, after, "before them", before, 1.05, "MB")
 
 
 def _cancel_and_endurance(home: Path) -> Iterator[Row]:
@@ -159,7 +160,9 @@ def when(): return stopped
             for (unit, now), then in zip(
                 _holdings(process).items(), before[name].values(), strict=True
             ):
-                yield Row(f"the {name} after 100,000 calls", now, "before them", then, 1.05, unit)
+                holding = "memory" if unit == "MB" else unit
+                title = f"the {name}'s {holding} after 100,000 calls"
+                yield Row(title, now, "before them", then, 1.05, unit)
 
 
 def _cancel(host: Stdio) -> float:

@@ -1,5 +1,6 @@
 """Calls over HTTP: through Jupyter Server, and on `--port`."""
 
+import json
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -16,6 +17,7 @@ from benchmarks.harness import (
 )
 from benchmarks.wires import Http
 from jupyter_mcp.protocol.auth.tokens import Tokens, owner_token
+from support.cells import open_socket
 from support.hosts import HANDSHAKE, MODERN
 from support.kernels import Cells
 from support.oauth import access_token
@@ -53,7 +55,9 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
         ours, theirs = medians(*add, rounds=20)
         yield Row("Jupyter Server: a small call, Jupyter's token", ours, _EXECUTE, theirs, 0.2)
         ours, theirs = medians(*add, runs=10)  # in turns of one
-        yield Row("Jupyter Server: a small call straight after a cell", ours, _EXECUTE, theirs)
+        name = "Jupyter Server: a small call straight after a cell from another front end"
+        yield Row(name, ours, _EXECUTE, theirs)
+        yield _after_a_tabs_cell(jupyter, cells, add[0])
         yield from _sessions(places[1:], cells.value("os.getpid()"))
         yield _guards(stack, cells, url, home)
         yield _signed_in(stack, cells, home)
@@ -77,6 +81,26 @@ def _execute(cells: Cells, code: str) -> None:
         if is_idle and message["parent_header"]["msg_id"] == request:
             client.session.recv(client.shell_channel.socket, mode=0)
             return
+
+
+def _after_a_tabs_cell(jupyter: JupyterServer, cells: Cells, add: Work) -> Row:
+    """A call straight after a cell that is announced as labextension/src/batches.ts does."""
+    client = cells.client
+    path = f"jupyter-mcp/tab/{cells.kernel_id}?path=analysis.ipynb"
+    with closing(open_socket(jupyter, path)) as tab:
+
+        def call_after_a_cell() -> float:
+            request = client.execute("add(2, 3)")
+            for number, last in enumerate((None, request), 1):
+                params = {"session": client.session.session, "last": last}
+                tab.send(json.dumps({"id": number, "method": "panel/sending", "params": params}))
+            cells.finish(request)
+            return stopwatch(add)()
+
+        execute = stopwatch(lambda: _execute(cells, "add(2, 3)"))
+        ours, theirs = in_turns(call_after_a_cell, execute, rounds=10, blocks=[10, 10])
+    name = "Jupyter Server: a small call straight after JupyterLab's cell"
+    return Row(name, ours, _EXECUTE, theirs, 1)
 
 
 def _sessions(places: list[tuple[str, str | None]], pid: int) -> Iterator[Row]:
