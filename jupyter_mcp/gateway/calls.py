@@ -22,7 +22,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
 
 from jupyter_mcp.errors import ToolError, read_error
 from jupyter_mcp.gateway.fixed_tools import FIXED_TOOLS
@@ -119,8 +118,8 @@ class CallChannel:
         self, request: Request, method: str, params: Message, deadline: float | None
     ) -> ForwardedCall:
         """Send a call to the kernel. `deadline` is on the monotonic clock; a task has none."""
-        number, answer = self.peer.request(method, params | _envelope(request, deadline))
-        call = self.calls[number] = ForwardedCall(self, number, answer)
+        call = ForwardedCall(self, method, params | _envelope(request, deadline))
+        self.calls[call.number] = call
         return call
 
     def mark_stale(self, through: int, spared: list[int]) -> None:
@@ -144,7 +143,7 @@ class _InputBatch:
 
 
 class ForwardedCall:
-    """One call that has been sent to a kernel.
+    """One call to a kernel, which the constructor sends. Use `CallChannel.send_call`.
 
     Attributes:
         number: The call's request id on the link.
@@ -156,10 +155,8 @@ class ForwardedCall:
         watchers: Called when the call finishes or detaches, or its input requests change.
     """
 
-    def __init__(self, link: CallChannel, number: int, answer: asyncio.Future[Any]) -> None:
+    def __init__(self, link: CallChannel, method: str, params: Message) -> None:
         self.link = link
-        self.number = number
-        self.answer = answer
         self.state = CallState.WORKING
         self.detached = False
         self.stored = False
@@ -168,7 +165,7 @@ class ForwardedCall:
         self.watchers: list[Callable[[], None]] = []
         self._waiting_requests: list[Request] = []
         self._input_batches: dict[int, _InputBatch] = {}
-        answer.add_done_callback(self._finish)
+        self.number, self.answer = link.peer.request(method, params, self._finish)
 
     # What a host's request does with the call
 
@@ -280,8 +277,8 @@ class ForwardedCall:
                 self.detached = True
                 self._notify_watchers()
 
-    def _finish(self, answer: asyncio.Future[Any]) -> None:
-        error = answer.exception()  # read here, because no request may be left to read it
+    def _finish(self) -> None:
+        error = self.answer.exception()  # read here, because no request may be left to read it
         del self.link.calls[self.number]
         for batch_id in list(self._input_batches):
             self.drop_input_requests(batch_id)
@@ -383,34 +380,29 @@ class ForwardedCall:
     async def _wait_for_change(self, request: Request, deadline: float) -> bool:
         """Wait until the watchers are called. Return False if `deadline` comes first.
 
-        Meanwhile, if `request` asked for progress, report why the call has not started.
+        If `request` asked for progress, stop waiting when a report is due: report why the call has
+        not started, and return True.
         """
         loop = self.link.peer.loop
         changed: asyncio.Future[bool] = loop.create_future()
-        timer: asyncio.TimerHandle
 
-        def wake(in_time: bool = True) -> None:
+        def wake(has_changed: bool = True) -> None:
             if not changed.done():
-                changed.set_result(in_time)
+                changed.set_result(has_changed)
 
-        def next_timer() -> asyncio.TimerHandle:
-            seconds_left = deadline - time.monotonic()
-            if seconds_left > REPORT_SECONDS and "progressToken" in request.meta:
-                return loop.call_later(REPORT_SECONDS, report)
-            return loop.call_later(seconds_left, wake, False)
-
-        def report() -> None:
-            nonlocal timer
-            self._waits.report()
-            timer = next_timer()
-
-        timer = next_timer()
+        seconds_left = deadline - time.monotonic()
+        will_report = seconds_left > REPORT_SECONDS and "progressToken" in request.meta
+        timer = loop.call_later(REPORT_SECONDS if will_report else seconds_left, wake, False)
         self.watchers.append(wake)
         try:
-            return await changed
+            if await changed:
+                return True
         finally:
             timer.cancel()
             self.watchers.remove(wake)
+        if will_report:
+            self._waits.report()
+        return will_report
 
 
 def _cancel_input_request(request: Request, sent_id: str) -> None:

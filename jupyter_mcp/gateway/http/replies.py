@@ -123,6 +123,7 @@ class Reply:
         self._closed = True
         if self._watching:
             self._watching.cancel()
+            self._watching = None  # a cancelled task's traceback refers back to this reply
 
     async def _write_backlog(self, begin: bool) -> None:
         if begin:

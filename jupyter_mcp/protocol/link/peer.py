@@ -38,21 +38,27 @@ class Receiver(Protocol):
 Attach = Callable[["Peer"], Receiver]
 """Makes the receiver for a link that has just opened."""
 
+_PendingRequest = tuple[asyncio.Future[Any], Callable[[], None] | None]  # see `Peer.request`
+
 
 class Peer(ABC):
     """One end of a link.
 
     A subclass implements `send` and `close`. It calls `_deliver` for each incoming message, and
     `_lose` when the connection ends.
+
+    Attributes:
+        is_local: Whether the other end is in the same process.
     """
 
     receiver: Receiver
+    is_local = False
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.is_open = True
         self._ids = count(1)
-        self._pending: dict[int, asyncio.Future[Any]] = {}
+        self._pending: dict[int, _PendingRequest] = {}
 
     @abstractmethod
     def send(self, message: Message) -> None: ...
@@ -60,18 +66,24 @@ class Peer(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def request(self, method: str, params: Message) -> tuple[int, asyncio.Future[Any]]:
+    def request(
+        self, method: str, params: Message, on_answer: Callable[[], None] | None = None
+    ) -> tuple[int, asyncio.Future[Any]]:
         """Send a request, and return its id and a future for its result.
 
         The future raises `JsonRpcError` for an error response, and `LinkClosed` if the link closes.
+
+        Args:
+            on_answer: Called as soon as the future has its result or error, but never before this
+                method returns. The future's own callbacks wait for the event loop's next turn.
         """
         request_id = next(self._ids)
         answer = self.loop.create_future()
+        self._pending[request_id] = answer, on_answer
         if self.is_open:
-            self._pending[request_id] = answer
             self.send({"id": request_id, "method": method, "params": params})
         else:
-            answer.set_exception(LinkClosed())
+            self.loop.call_soon(self._settle, request_id, None, LinkClosed())
         return request_id, answer
 
     async def ask(self, method: str, params: Message) -> Any:
@@ -86,7 +98,8 @@ class Peer(ABC):
 
     def forget(self, request_id: int) -> None:
         """Stop waiting for an answer that may never come."""
-        if answer := self._pending.pop(request_id, None):
+        answer, _ = self._pending.pop(request_id, (None, None))
+        if answer:
             answer.cancel()
 
     def notify(self, method: str, params: Message) -> None:
@@ -119,21 +132,30 @@ class Peer(ABC):
         """Pass a request or notification to the receiver, or a response to its pending future."""
         if "method" in message:
             self.receiver.received(message)
-        elif (answer := self._pending.pop(message["id"], None)) and not answer.done():
-            if "error" in message:
-                answer.set_exception(JsonRpcError(**message["error"]))
-            else:
-                answer.set_result(message["result"])
+        elif "error" in message:
+            self._settle(message["id"], error=JsonRpcError(**message["error"]))
+        else:
+            self._settle(message["id"], message["result"])
+
+    def _settle(self, request_id: int, result: Any = None, error: Exception | None = None) -> None:
+        """Give a request its result or its error, unless nobody waits for it any more."""
+        answer, on_answer = self._pending.pop(request_id, (None, None))
+        if answer is None or answer.done():
+            return
+        if error:
+            answer.set_exception(error)
+        else:
+            answer.set_result(result)
+        if on_answer:
+            on_answer()
 
     def _lose(self) -> None:
         """Mark the link as closed, fail the pending requests and tell the receiver, once only."""
         if not self.is_open:
             return
         self.is_open = False
-        while self._pending:
-            _, answer = self._pending.popitem()
-            if not answer.done():
-                answer.set_exception(LinkClosed())
+        for request_id in list(self._pending):
+            self._settle(request_id, error=LinkClosed())
         self.receiver.closed()
 
 
@@ -141,6 +163,7 @@ class _LocalPeer(Peer):
     """One end of a link whose two ends share a process and an event loop."""
 
     other: "_LocalPeer"
+    is_local = True
 
     def send(self, message: Message) -> None:
         if not self.is_open:

@@ -12,8 +12,13 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import CLIENT_CAPABILITIES_META_KEY, PROTOCOL_VERSION_META_KEY
 
+from jupyter_mcp.gateway.calls import ForwardedCall
 from jupyter_mcp.gateway.fixed_tools import FIXED_TOOLS
+from jupyter_mcp.gateway.http.replies import Reply
+from jupyter_mcp.gateway.session import Request
 from jupyter_mcp.gateway.transports.memory import notebook_transport
+from jupyter_mcp.kernel.call import Call
+from jupyter_mcp.kernel.capture.output import Capture
 from support.homes import home_variables
 from support.hosts import ERAS, HANDSHAKE, MODERN, RpcError, error_of, text_of
 from support.programs import require
@@ -91,6 +96,21 @@ def test_a_tool_is_called_directly_and_through_the_fixed_tools(host):
     served = json.loads(text_of(host.call("list_notebook_tools")))
     assert [notebook["name"] for notebook in served["notebooks"]] == ["analysis"]
     assert served["tools"][0]["inputSchema"]["required"] == ["a"]
+
+
+@pytest.mark.parametrize("version", [HANDSHAKE, MODERN])
+def test_a_finished_call_is_freed_without_the_garbage_collector(site, version):
+    host = site.shared("port", version)
+    host.call("add", a=1)
+    site.notebook.run("import gc; gc.collect(); gc.set_debug(gc.DEBUG_SAVEALL)")
+    host.call("add", a=2)
+    site.notebook.run("""
+        gc.collect()
+        in_cycles = {type(item).__name__ for item in gc.garbage}
+        gc.set_debug(0); gc.garbage.clear()
+    """)
+    parts_of_a_call = {kind.__name__ for kind in (Reply, Request, ForwardedCall, Call, Capture)}
+    assert not parts_of_a_call.intersection(site.notebook.value("list(in_cycles)"))
 
 
 def test_an_unknown_tool_is_a_protocol_error_that_suggests_the_near_name(host):
