@@ -13,6 +13,7 @@ from jupyter_mcp.errors import ToolError, error_result
 from jupyter_mcp.kernel import interrupts
 from jupyter_mcp.kernel.call import COMPLETE, Call
 from jupyter_mcp.kernel.failures import explain, format_traceback
+from jupyter_mcp.kernel.results.renderer import simple_result
 from jupyter_mcp.kernel.results.resources import prompt_messages, resource_contents
 
 if TYPE_CHECKING:
@@ -50,18 +51,17 @@ class Answers:
     def conclude(self, call: Call, outcome: FunctionOutcome) -> None:
         """Finish `call` with its result, or with as much of its exception as the caller may read.
 
-        Rendering runs the user's code too (`__repr__`, drawing a figure). So rendering can be
-        stopped, what it prints is captured, and its exception counts as the function's.
+        An exception from making the result counts as the function's.
         """
         capture = outcome.capture
-
-        def render() -> Message:
-            return self._result(call, outcome.value, capture)
-
         try:
             if outcome.error is None:
                 try:
-                    result = call.run(lambda: capture.finishing(render))
+                    result = self._result(call, outcome.value, capture)
+                    if call.peer.is_local:
+                        # After the reply, each system call of `close` would pass the GIL to and
+                        # from the gateway's thread, which delays the reply more than closing first.
+                        capture.close()
                 except BaseException as error:  # noqa: BLE001
                     outcome.error = error
                 else:
@@ -82,8 +82,20 @@ class Answers:
             return error_result(error.code, error.message, error.details)
 
     def _result(self, call: Call, value: Any, capture: Capture) -> Message:
+        """Return the MCP result for the function's `value`.
+
+        Unless the result is simple, rendering may take long and may run the user's code
+        (`__repr__`, drawing a figure). So rendering can be stopped, and its output is captured.
+        """
         if call.stopped:
             raise interrupts.Cancelled
+        has_schema = "outputSchema" in call.offer.entry.definition
+        may_be_simple = call.method == "tools/call" and capture.is_empty and not has_schema
+        if may_be_simple and (result := simple_result(value, self._served.options.max_result)):
+            return result
+        return call.run(lambda: capture.finishing(lambda: self._render(call, value, capture)))
+
+    def _render(self, call: Call, value: Any, capture: Capture) -> Message:
         offer = call.offer
         if call.method == "tools/call":
             return self._renderer.render(

@@ -32,8 +32,10 @@ _KEPT_HOSTS = 20
 
 def result_text(blocks: list[dict[str, Any]]) -> str:
     """Return the text of a result's first content block, skipping any notice of truncation."""
-    values = (block for block in blocks if NOTICE_KEY not in block.get("_meta", ()))
-    return str(next(values, {}).get("text", ""))
+    for block in blocks:
+        if NOTICE_KEY not in block.get("_meta", ()):
+            return str(block.get("text", ""))
+    return ""
 
 
 def redacted(redactor: Redactor, data: Any) -> Any:

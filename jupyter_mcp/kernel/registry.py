@@ -151,7 +151,9 @@ class Registry:
             return True
         if not binding.variable:
             return False
-        return self.namespace.get(binding.variable) is not binding.seen or any(
+        if self.namespace.get(binding.variable) is not binding.seen:
+            return True
+        return bool(binding.attributes) and any(
             map(operator.is_not, binding.attributes, self._attributes(binding.python_name))
         )
 

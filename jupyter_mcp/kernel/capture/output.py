@@ -193,7 +193,7 @@ class Capture:
             holders.remove(self)
 
     def close(self) -> None:
-        """Release the call's output file. This runs after the reply, so as not to delay it."""
+        """Release the call's output file. A second `close` does nothing."""
         file, self._file, self._diversion = self._file, None, None
         if file:
             with suppress(OSError):

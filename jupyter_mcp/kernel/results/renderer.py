@@ -84,9 +84,6 @@ class Renderer:
         has_schema = output_schema is not None
         if captured and captured.is_empty:
             captured = None
-        if not has_schema and not captured and (simple := _simple(value, limit)):
-            return simple
-
         keep = partial(self.page_store.keep, owner)
         content, members = _content(value, has_schema, keep, limit)
         output = captured.parts(content.parts, show_output) if captured else []
@@ -176,10 +173,11 @@ def _with_charts_drawn(parts: list[Part]) -> list[Part]:
     ]
 
 
-def _simple(value: Any, limit: int) -> ToolResult | None:
+def simple_result(value: Any, limit: int) -> ToolResult | None:
     """Return the result for a number, a bool or a short ASCII text, or None for other values.
 
-    These most common results need no layout, which keeps a small call fast.
+    `Renderer.render` gives the same result for such a value, if there is neither output nor an
+    output schema. This shortcut needs no layout and runs no code of the user's.
     """
     if type(value) in (int, float, bool) and abs(value) < 2**53:  # false for NaN too
         return {"content": [text_block(dumps(value))], "_meta": {JSON_KEY: True}}

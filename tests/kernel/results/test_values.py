@@ -28,6 +28,7 @@ from mcp.types import TextContent
 
 from jupyter_mcp.client.result import Result
 from jupyter_mcp.kernel.results.generators import acollect, collect
+from jupyter_mcp.kernel.results.renderer import simple_result
 from jupyter_mcp.kernel.signatures.reading import describe
 from jupyter_mcp.protocol.values.encoding import jsonable
 from support.results import cut_of, data, pages, render, renderer, strict_json, texts
@@ -393,3 +394,8 @@ def test_a_shape_is_its_geojson_and_not_a_drawing():
     shape = {"type": "Point", "coordinates": [1.0, 2.0]}
     assert data(Point()) == shape
     assert data(pd.DataFrame({"geometry": [Point()]}))["rows"] == [[shape]]
+
+
+@given(st.booleans() | st.integers() | st.floats() | st.text(st.characters(max_codepoint=130)))
+def test_the_shortcut_for_simple_values_agrees_with_the_renderer(value):
+    assert simple_result(value, limit=100) in (None, render(value, limit=100))
