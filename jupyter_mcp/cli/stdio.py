@@ -33,6 +33,9 @@ def run(arguments: Namespace) -> int:
 
         return relay(arguments.url)
 
+    if not access:  # with --folder, kernels would inherit the variable
+        # To find its plugins, pydantic reads the metadata of every installed package.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     with collector_paused():
         from jupyter_mcp.gateway.core import Gateway
         from jupyter_mcp.gateway.folder import Folder
