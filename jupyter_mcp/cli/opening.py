@@ -25,7 +25,8 @@ def run(arguments: Namespace) -> int:
         raise UsageError(f"{path} does not exist. Name a folder or a notebook.")
     folder = FolderAccess.checked(path.parent if path.is_file() else path).path
     server = find_or_start_server(folder)
-    route = "/".join(["lab", "tree", *path.relative_to(root_of(server)).parts])
+    parts = path.relative_to(root_of(server)).parts
+    route = "/".join(["lab", "tree", *parts]) if parts else "lab"  # lab/tree is not found
     url = server["url"] + quote(route)
     # As Jupyter does, pass the token in a private file: a command line is visible to other users,
     # and this command's output may be read by a model.

@@ -54,7 +54,7 @@ def test_a_host_goes_from_one_csv_to_a_notebook_in_a_server_that_then_ends(home)
         succeed(host, "open_notebook", path="long.ipynb", create=True)
         said["env"] = succeed(host, "run_python", code="import os; str(os.environ)")
         shown = command(home, "open", BROWSER=f"{sys.executable} -c pass %s").stdout
-        assert server["url"] in shown
+        assert shown == f"Opened {server['url']}lab\n"
         assert server["token"] not in str([said, shown, process.cmdline()])
         [page] = home.glob("runtime/mcp-folders/*.html")
         login = re.search('url=(.*)"', page.read_text())[1]
