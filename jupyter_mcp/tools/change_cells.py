@@ -73,7 +73,8 @@ class ChangeCells:
         except OSError as error:
             self._outcomes[change.id] += f" Its file could not be written: {error.strerror}."
         else:
-            self._outcomes[change.id] = self._keep(change.id, cell.source, cell)
+            outcome = self._keep(change.id, cell.source, cell)
+            self._outcomes[change.id] = outcome + _sharing_advice(plan)
 
     def undone(self, change: Change[Any]) -> None:
         if not (cell := self._cells.get(change.id)):
@@ -143,6 +144,16 @@ class ChangeCells:
                 cell.file.unlink()
                 cell.file.parent.rmdir()
         return "Its cell is gone too."
+
+
+def _sharing_advice(plan: Plan[Any]) -> str:
+    """Warn that a cell creates a table without sharing it, which only `%mcp share` may do."""
+    created = " ".join(
+        name for name, table in plan.after.items() if table and not plan.before[name]
+    )
+    if not created:
+        return ""
+    return f" To stay shared after a restart, a new table needs a later cell: %mcp share {created}"
 
 
 def _holds_secret(text: str, plan: Plan[Any]) -> bool:

@@ -97,7 +97,9 @@ def test_restart_and_run_all_repeats_random_changes_and_undos(jupyter):
         assert "cell too" in call(host, "workspace_undo", change_id=read["change_id"])["notebook"]
         for step, kind in enumerate(chance.sample(range(9), counts=[2] * 9, k=18)):
             receipt = apply(host, random_sql(chance, f"t_{LIBRARIES[step % 3]}", step, kind))
-            assert receipt["notebook"] == f"Kept as cell {receipt['change_id']}."
+            kept, _, advice = receipt["notebook"].partition(". ")
+            assert kept.removesuffix(".") == f"Kept as cell {receipt['change_id']}"
+            assert advice.endswith(f"%mcp share t_{step}") if kind == 5 else not advice
             if chance.random() < 0.3:
                 changes = call(host, "workspace_history", limit=4)["changes"]
                 free = [each for each in changes if each["undoable"] and "undo_first" not in each]
