@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -42,3 +43,12 @@ def test_each_notebook_runs_from_top_to_bottom_with_no_warning(home, name):
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
     for cell, kind, part in SHOWN.get(name, ()):
         assert any(part in output.get("data", {}).get(kind, "") for output in cells[cell].outputs)
+
+
+def test_the_notebooks_link_only_to_files_beside_them():
+    """`make demo` makes their folder Jupyter's root, and Jupyter opens nothing above its root."""
+    files = list(ROOT.glob("notebooks/*.*"))
+    text = "".join(path.read_text("utf-8") for path in files if path.suffix == ".ipynb")
+    links = set(re.findall(r"\]\((?!https:)([\w./]+)\)", text))
+    assert links
+    assert links <= {path.name for path in files}
