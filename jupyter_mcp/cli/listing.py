@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from jupyter_mcp.cli.endpoint import add_source_options, open_endpoint
 from jupyter_mcp.protocol.jsonrpc import Message
+from jupyter_mcp.system.wording import first_paragraph
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def run(arguments: Namespace) -> int:
         print(notebook["name"], f"({notebook['path']})" if "path" in notebook else "")
         for tool in served["tools"]:
             if notebook["name"] in tool["notebooks"]:
-                summary = tool.get("description", "").partition("\n")[0]
+                summary = first_paragraph(tool.get("description", ""))
                 print(f"  {_signature(tool)}  {summary}".rstrip())
     for note in served.get("notes", ()):
         print(note)

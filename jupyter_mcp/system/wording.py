@@ -36,6 +36,11 @@ def first_line(source: str) -> str:
     return line if len(line) <= _FIRST_LINE else line[:_FIRST_LINE] + "…"
 
 
+def first_paragraph(description: str) -> str:
+    """Return a description's summary on one line, since a sentence may wrap in a docstring."""
+    return " ".join(description.strip().partition("\n\n")[0].split())
+
+
 def whole_words(text: str, length: int, ending: str = " …") -> str:
     """Truncate `text` between two words, because half of a secret would slip past a redactor."""
     return text if len(text) <= length else text[:length].rpartition(" ")[0] + ending

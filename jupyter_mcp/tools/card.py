@@ -13,7 +13,7 @@ from jupyter_mcp.kernel.offers import Offer
 from jupyter_mcp.kernel.runtime import Runtime
 from jupyter_mcp.protocol.catalog import KINDS
 from jupyter_mcp.protocol.own_hosts import THIS_NOTEBOOK
-from jupyter_mcp.system.wording import counted, whole_words
+from jupyter_mcp.system.wording import counted, first_paragraph, whole_words
 from jupyter_mcp.tools.html import BAD, GOOD, MUTED, RULE, WARNING, code, element, frame
 
 if TYPE_CHECKING:
@@ -151,7 +151,7 @@ def _offer_lines(runtime: Runtime) -> list[Line]:
 def _describe(offer: Offer, label: str) -> list[Line]:
     """Return the row for one function, and a warning if a tool has untyped parameters."""
     name = offer.declared.uri or f"{offer.entry.name}({', '.join(offer.signature.parameters)})"
-    summary = offer.entry.definition.get("description", "").partition("\n")[0]
+    summary = first_paragraph(offer.entry.definition.get("description", ""))
     lines = [Line(label, ("", name), remark=whole_words(summary, _LONGEST_TEXT))]
     if offer.declared.kind == "tools" and (untyped := offer.signature.untyped):
         verb = "has" if len(untyped) == 1 else "have"
@@ -224,7 +224,7 @@ def _access_lines(runtime: Runtime) -> list[Line]:
         lines.append(Line("URL", ("", runtime.url, ", open to anyone on this machine"), WARNING))
     elif runtime.url:
         lines.append(Line("URL", ("", runtime.url, ", with the token from ", "jupyter mcp token")))
-    others = "once; or claude-code, cursor, vscode, codex, gemini"
+    others = "once; or claude-code, cursor, vscode, codex, gemini, jupyter-ai"
     return [*lines, Line("Connect", ("", "%mcp install claude-desktop"), remark=others)]
 
 

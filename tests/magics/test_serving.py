@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.hosts.known import HOSTS
 from jupyter_mcp.kernel.call_log import CallLog
 from jupyter_mcp.magics.log import log_bundle
 from jupyter_mcp.redaction import redact
@@ -14,8 +15,15 @@ from support.hosts import error_of
 
 
 def test_the_card_says_what_is_served_and_how_to_connect(served):
-    cell = served.kernel.run('def f(x, n=3):\n "Adds up."\n%mcp serve f  # a comment')
-    for words in ("Serving analysis", "f(x, n)  Adds up.", "x has no type", "%mcp install"):
+    docstring = "'''Adds\n up.\n\n Exactly.'''"
+    cell = served.kernel.run(f"def f(x, n=3):\n {docstring}\n%mcp serve f  # a comment")
+    for words in (
+        "Serving analysis",
+        "f(x, n)  Adds up.\n",
+        "x has no type",
+        "%mcp install",
+        *HOSTS,
+    ):
         assert words in cell.text
 
 
