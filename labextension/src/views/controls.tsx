@@ -133,6 +133,17 @@ export function Note(props: { children: ReactNode }) {
   return props.children ? <p className="jp-mcp-note">{props.children}</p> : null;
 }
 
+/** The body of a dialog. */
+export function Paragraphs({ texts }: { texts: string[] }) {
+  return (
+    <div className="jp-mcp-paragraphs">
+      {texts.map((text, index) => (
+        <p key={index}>{text}</p>
+      ))}
+    </div>
+  );
+}
+
 export function Text(props: { children: string }) {
   return <pre className="jp-mcp-text">{props.children}</pre>;
 }

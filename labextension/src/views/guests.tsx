@@ -10,6 +10,7 @@ import {
   Form,
   Group,
   Note,
+  Paragraphs,
   Row,
   Text,
   useAnswer,
@@ -87,13 +88,7 @@ export function Guests({ tab, hosts }: { tab: Tab; hosts: Host[] }) {
 async function overrule(doubts: string[]): Promise<boolean> {
   const { button } = await showDialog({
     title: 'Check the tools and scopes',
-    body: (
-      <div className="jp-mcp-doubts">
-        {doubts.map((doubt, index) => (
-          <p key={index}>{doubt}</p>
-        ))}
-      </div>
-    ),
+    body: <Paragraphs texts={doubts} />,
     buttons: [
       Dialog.cancelButton({ label: 'Go back' }),
       Dialog.okButton({ label: 'Create anyway' }),

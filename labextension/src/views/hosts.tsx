@@ -3,7 +3,17 @@ import React from 'react';
 
 import { Host, HostList } from '../protocol';
 import { Tab } from '../tab';
-import { Action, Copy, formatTime, Group, Note, Row, Text, useAnswer } from './controls';
+import {
+  Action,
+  Copy,
+  formatTime,
+  Group,
+  Note,
+  Paragraphs,
+  Row,
+  Text,
+  useAnswer,
+} from './controls';
 import { Guests } from './guests';
 import { InstallCommand } from './install-command';
 
@@ -59,7 +69,8 @@ function Connect({ tab, hosts, machine }: { tab: Tab } & HostList) {
 function HostRow({ tab, host, machine }: { tab: Tab; host: Host; machine: string | null }) {
   const where = `${host.title} on ${machine}`;
   const install = async () => {
-    const body = await tab.request('hosts/install', { host: host.id });
+    const report = await tab.request('hosts/install', { host: host.id });
+    const body = <Paragraphs texts={report.split('\n')} />;
     void showDialog({ title: `Installed in ${where}`, body, buttons: [Dialog.okButton()] });
   };
   return (
