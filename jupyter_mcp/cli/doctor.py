@@ -136,7 +136,7 @@ def _install_advice(python: list[str]) -> str:
 
 def _check_extensions() -> Iterator[_Finding]:
     """Check that this environment's config enables the server and JupyterLab extensions."""
-    elsewhere = f"If you run it from another environment, install there too: {install_source()}"
+    elsewhere = f"If you run it from another environment, run there: pip install {install_source()}"
     if not find_spec("jupyter_server"):
         yield _Finding(f"Jupyter Server is not installed in {sys.prefix}.", elsewhere, ok=True)
         return

@@ -33,8 +33,9 @@ class FolderAccess:
             raise UsageError(f'"{folder}" is not a folder. Create it, or name another one.')
         if find_spec("jupyter_server") is None:
             raise UsageError(
-                "Opening a folder's notebooks needs Jupyter Server. Install it, with JupyterLab to "
-                f'watch in: "{sys.executable}" -m pip install jupyterlab'
+                "Opening a folder's notebooks needs Jupyter Server, which this environment lacks. "
+                "Run `jupyter mcp` from the environment that has Jupyter, or install JupyterLab "
+                f'here: "{sys.executable}" -m pip install jupyterlab'
             )
         return cls(path, frozenset(right for right in RIGHTS if rights.get(right)))
 

@@ -127,22 +127,26 @@ class _FolderCall:
         file = folder_files.notebook_path(self._access.path, path)
         if create:
             self._require("create", "allow_edit")
-        link = await asyncio.shield(self._start_and_grant(file, create, kernel))
+        link, kernel = await asyncio.shield(self._start_and_grant(file, create, kernel))
         tools = [
             entry.name
             for entry in link.catalog.tools
             if entry.builtin and self._access.covers(str(file), entry.folder_rights)
         ]
         text = (
-            f"{'Created' if create else 'Opened'} {self._shown(file)}. Its code runs in the "
-            f"notebook's own folder. Use {', '.join(tools)}; list_notebook_tools has any that your "
-            f'list lacks. With several notebooks open, pass notebook="{link.catalog.name}".'
+            f"{'Created' if create else 'Opened'} {self._shown(file)} in the kernel {kernel}. Its "
+            f"code runs in the notebook's own folder. Use {', '.join(tools)}; list_notebook_tools "
+            "has any that your list lacks. With several notebooks open, pass "
+            f'notebook="{link.catalog.name}".'
         )
         if create or "read_notebook" not in tools:
             return {"content": [text_block(text)]}
         return await self._call_kernel(link, text, "read_notebook")
 
-    async def _start_and_grant(self, file: Path, create: bool, kernel: str | None) -> KernelLink:
+    async def _start_and_grant(
+        self, file: Path, create: bool, kernel: str | None
+    ) -> tuple[KernelLink, str]:
+        """Return the link to the notebook's kernel, and the name of that kernel's spec."""
         shown = self._shown(file)
         async with self._kernels.changing:
             exists = await asyncio.to_thread(file.exists)
@@ -173,7 +177,7 @@ class _FolderCall:
             if not running:
                 await self._kernels.close(session)
             raise
-        return link
+        return link, name
 
     async def _saved_kernel(self, path: str, shown: str) -> str | None:
         """Return the name of the kernel in a notebook's file, or raise if the file is damaged."""

@@ -12,7 +12,7 @@ from jupyter_mcp.system.wording import counted, first_line
 
 def outline(cells: list[CellJson]) -> str:
     """Summarise each cell in one line: id, version, type, size and the start of its source."""
-    title = f"{len(cells)} cells: id, version, type[execution count], size | first line"
+    title = f"{counted(len(cells), 'cell')}: id, version, type[execution count], size | first line"
     return "\n".join([title, *map(_outline_line, cells)])
 
 

@@ -16,6 +16,7 @@ from jupyter_mcp.kernel.call_log import CallRecord
 from jupyter_mcp.kernel.links import GatewayLink
 from jupyter_mcp.kernel.offers import Offer
 from jupyter_mcp.kernel.runtime import Runtime
+from jupyter_mcp.protocol.folder import RIGHTS
 from jupyter_mcp.protocol.jsonrpc import INVALID_PARAMS, Message
 from jupyter_mcp.protocol.link.peer import JsonRpcError
 from jupyter_mcp.protocol.options import ServeOptions, flag_for
@@ -132,7 +133,7 @@ def activity(runtime: Runtime, most_calls: int) -> Message:
     seen = sorted(runtime.log.hosts.values(), key=lambda record: -record.received)
     return {
         "name": runtime.served.name,
-        "flags": _flags(runtime.served.options),
+        "flags": _flags(runtime.served.options) + _folder_flags(runtime.served.granted),
         "problem": runtime.announcement_problem,
         "hosts": [{"name": _caller_label(record), "seen": record.received} for record in seen],
         "calls": list(map(_summary, [*unfinished, *latest][:most_calls])),
@@ -157,6 +158,13 @@ def _flags(options: ServeOptions) -> list[str]:
         elif option.name in ("host", "port") and value != option.default:
             flags.append(f"{flag} {value}")
     return flags
+
+
+def _folder_flags(granted: list[Offer]) -> list[str]:
+    """Return the rights of hosts that opened the notebook with `--folder`, as one item or none."""
+    needed = {right for offer in granted for right in offer.entry.folder_rights}
+    flags = [flag_for(right) for right in RIGHTS if right in needed]
+    return [" ".join(["--folder", *flags])] if flags else []
 
 
 def call_details(runtime: Runtime, ref: str) -> dict[str, str]:

@@ -89,7 +89,7 @@ def sessions(jupyter):
 def test_the_rights_outlast_what_a_cell_does_and_any_restart(jupyter, host):
     def still_works():
         assert "42" in succeed(host, "run_python", code="6 * 7")
-        assert "cells" in succeed(host, "read_notebook")
+        assert "def mine" in succeed(host, "read_notebook")
 
     succeed(host, "run_cells", source="def mine(): return 1\n%mcp serve mine --only mine")
     assert "mine" in host.tools()
@@ -166,7 +166,8 @@ def test_a_notebook_opened_in_another_kernel_then_names_that_kernel(folder, host
     notebook["metadata"]["kernelspec"] = {"name": "gone", "display_name": "Gone"}
     path.write_text(json.dumps(notebook))
     assert "no Python kernel gone" in refusal(host, "open_notebook", path="moved.ipynb")
-    succeed(host, "open_notebook", path="moved.ipynb", kernel="python3")
+    said = succeed(host, "open_notebook", path="moved.ipynb", kernel="python3")
+    assert "Opened moved.ipynb in the kernel python3." in said
     succeed(host, "close_notebook", notebook="moved.ipynb")
     assert json.loads(path.read_bytes())["metadata"]["kernelspec"]["name"] == "python3"
 
@@ -284,6 +285,11 @@ def test_a_tab_watches_a_host_that_uses_the_running_server(jupyter, folder, host
         succeed(watched, "open_notebook", path="sales.ipynb")
         succeed(watched, "run_cells", source="len(sales)")
         assert tabs[0].sources[-1][1] == "len(sales)"
+        tabs[0].command("jupyter-mcp:show-panel")
+        flags = tabs[0].panel.locator(".jp-mcp-flags code")
+        wait_for(
+            lambda: flags.all_inner_texts() == ["--folder --allow-read --allow-edit --allow-exec"]
+        )
     jupyter.api.delete(f"api/sessions/{sessions(jupyter)['analysis/sales.ipynb']['id']}")
     assert len(list(jupyter.home.glob("runtime/jpserver-*.json"))) == 1
 
@@ -307,5 +313,5 @@ def test_the_tab_is_asked_before_a_kernel_of_the_users_restarts(jupyter, folder,
 
 def test_without_jupyter_server_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "jupyter_server", None)
-    with pytest.raises(UsageError, match="pip install jupyterlab"):
+    with pytest.raises(UsageError, match=r"environment that has Jupyter.*pip install jupyterlab"):
         folder_module.FolderAccess.checked(Path.cwd())

@@ -286,7 +286,8 @@ class Remote:
         if reply.status_code == 401:
             raise UsageError(
                 f"{self.url} refuses the token, which is missing, expired or revoked. "
-                f"Get a new one, and run ({OTHER_HOSTS}): {install_command(self.url)}"
+                "Get a new one, and set JUPYTER_MCP_TOKEN to it, or store it by running "
+                f"({OTHER_HOSTS}): {install_command(self.url)}"
             )
         with suppress(ValueError):
             match answer := reply.json():
