@@ -5,7 +5,7 @@ Otherwise the column stays text, with a note that says why.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
 from itertools import compress, filterfalse
@@ -16,14 +16,16 @@ from typing import Any, NamedTuple
 from pydantic_core import SchemaValidator, core_schema
 
 from jupyter_mcp.data.formats.dates import read_dates
-from jupyter_mcp.data.formats.grids import Reading
+from jupyter_mcp.data.formats.grids import NUL, Packed, Reading
 from jupyter_mcp.data.formats.json_grids import Number, json_text
 from jupyter_mcp.protocol.values.encoding import dumps
 
-_INTEGER = re.compile(r"-?(?:0|[1-9][0-9]{0,18})")
+_INTEGER = r"-?(?:0|[1-9][0-9]{0,18})"
+_SHORT_INTEGER = r"-?(?:0|[1-9][0-9]{0,17})"  # which always fits a BIGINT
 _REAL = re.compile(r"-?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?")
-_SPECIAL = {"NaN", "Infinity", "-Infinity", "inf", "-inf"}
-_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}\.[0-9]{3}")
+_SPECIAL = r"NaN|-?(?:Infinity|inf)"
+_ALWAYS_FITS = re.compile(rf"[-0-9.]{{1,15}}|{_SPECIAL}")  # a DOUBLE keeps any 15 digits
+_THOUSANDS = r"-?[1-9][0-9]{0,2}\.[0-9]{3}"
 _GROUPED = re.compile(
     r"-?(?:[1-9][0-9]{0,2}([, '\u2019\u00a0\u202f])[0-9]{3}(?:\1[0-9]{3})*"
     r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})(?:\.[0-9]+)?"  # the second as in India
@@ -56,16 +58,17 @@ class Typed(NamedTuple):
     """
 
     type: str
-    values: Sequence[str | None]
+    values: Packed | Sequence[str | None]
     note: str | None = None
 
 
-def typed(cells: Sequence[Any], reading: Reading, from_json: bool) -> Typed:
+def typed(cells: Packed | Sequence[Any], reading: Reading, from_json: bool) -> Typed:
     """Infer the type of one column, and normalize its values for a cast to that type."""
-    if from_json:
-        texts, kinds = _json_texts(cells, reading.nulls)
-    else:
-        texts, kinds = cells, {str}
+    # Plain numbers, the bulk of most large files, need not be unpacked.
+    is_as_written = not (reading.nulls or reading.decimal)
+    if isinstance(cells, Packed) and cells.text and is_as_written and (kind := _number_type(cells)):
+        return Typed(kind, cells)
+    texts, kinds = _json_texts(list(cells), reading.nulls) if from_json else (list(cells), {str})
     # Each rule looks at the distinct values only, and the cells are rewritten only if need be.
     seen = dict.fromkeys(texts)
     seen.pop(None, None)
@@ -107,7 +110,7 @@ def _json_texts(cells: Sequence[Any], nulls: Sequence[str]) -> tuple[Sequence[An
     return cells, kinds
 
 
-def _replaced(cells: Sequence[Any], old: Sequence[Any], new: Sequence[Any]) -> list[Any]:
+def _replaced(cells: Sequence[Any], old: Sequence[Any], new: Iterable[Any]) -> list[Any]:
     """Replace each cell that is in `old` with its counterpart in `new`, and any other with None."""
     return list(map(dict(zip(old, new, strict=True)).get, cells))
 
@@ -122,27 +125,42 @@ def _numbers(values: Sequence[str], decimal: str | None) -> Typed | None:
     if decimal:
         values = [value.translate(_SWAP) if decimal == "," else value for value in values]
         values = [re.sub(r"[^-0-9.]", "", v) if _GROUPED.fullmatch(v) else v for v in values]
-    if _all_match(_INTEGER, values):
-        longest = (value for value in values if len(value) > 18)
-        fits = max(map(len, values)) <= 18 or all(-(2**63) <= int(v) < 2**63 for v in longest)
-        return Typed("BIGINT", values) if fits else None
-    finite = list(filterfalse(_SPECIAL.__contains__, values))
-    if not _all_match(_REAL, finite) or (not decimal and _could_be_thousands(values)):
+    packed = _packed(values)
+    kind = _number_type(packed, point_is_decimal=bool(decimal)) if packed else None
+    return Typed(kind, values) if kind else None
+
+
+def _number_type(column: Packed, point_is_decimal: bool = False) -> str | None:
+    """Return BIGINT or DOUBLE if each cell is a plain number that this type keeps exactly."""
+    if _all_match(_SHORT_INTEGER, column):
+        return "BIGINT"
+    if _all_match(_INTEGER, column):
+        return "BIGINT" if all(-(2**63) <= int(cell) < 2**63 for cell in column) else None
+    if not _all_match(f"{_REAL.pattern}|{_SPECIAL}", column):
         return None
+    if not point_is_decimal and _could_be_thousands(column):
+        return None
+    if _all_match(_ALWAYS_FITS.pattern, column):
+        return "DOUBLE"
     # Most values are the shortest form of their double. One JSON dump finds all of those quickly.
-    shortest = dumps(_FLOATS.validate_python(finite))[1:-1].split(",")
-    others = compress(finite, map(ne, finite, shortest))
-    return Typed("DOUBLE", values) if all(map(_is_a_double, others)) else None
+    cells = list(column)
+    shortest = dumps(_FLOATS.validate_python(cells))[1:-1].split(",")
+    others = compress(cells, map(ne, cells, shortest))
+    return "DOUBLE" if all(map(_is_a_double, others)) else None
 
 
-def _all_match(pattern: re.Pattern[str], values: Sequence[str]) -> bool:
-    """Return whether `pattern`, which must not match a NUL, matches the whole of each value.
+def _packed(values: Sequence[str]) -> Packed | None:
+    """Pack the values. Return None if one holds a NUL, as a string in JSON may."""
+    text = NUL.join([*values, ""])
+    return Packed(text) if text.count(NUL) == len(values) else None
 
-    One search of the joined values is several times as fast as a search of each.
+
+def _all_match(pattern: str, column: Packed) -> bool:
+    """Return whether `pattern`, which must not match a NUL, matches the whole of each cell.
+
+    One search of the packed cells is several times as fast as a search of each.
     """
-    joined = "\0".join([*values, ""])
-    is_whole = re.fullmatch(f"(?:(?:{pattern.pattern})\0)*+", joined)
-    return bool(is_whole) and joined.count("\0") == len(values)
+    return bool(re.fullmatch(f"(?:(?:{pattern})\0)*+", column.text))
 
 
 def _formatted_numbers(values: Sequence[str], decimal: str | None) -> Typed | None:
@@ -162,7 +180,7 @@ def _formatted_numbers(values: Sequence[str], decimal: str | None) -> Typed | No
 
 def _is_a_double(text: str) -> bool:
     """Return whether a double keeps all the digits of the number in `text`."""
-    if len(text) <= 15 and "e" not in text.lower():  # any 15 digits fit
+    if _ALWAYS_FITS.fullmatch(text):
         return True
     number = float(text)
     if text.lstrip("-").isdigit():
@@ -172,16 +190,15 @@ def _is_a_double(text: str) -> bool:
     return Decimal(text) in (Decimal(repr(number)), Decimal(f"{number:.{digits - 1}e}"))
 
 
-def _could_be_thousands(values: Sequence[str]) -> bool:
-    """Return whether every value with a point is like 1.234, where the point may mark thousands."""
-    dotted = (value for value in values if "." in value)
-    return all(map(_THOUSANDS.fullmatch, dotted)) and any("." in value for value in values)
+def _could_be_thousands(column: Packed) -> bool:
+    """Return whether every cell with a point is like 1.234, where the point may mark thousands."""
+    return "." in column.text and _all_match(rf"{_THOUSANDS}|[^.\0]*", column)
 
 
 def _dates_or_times(values: Sequence[str], date_format: str | None) -> Typed | None:
     """Return the values as DATE, TIMESTAMP or TIMESTAMPTZ, if all can be read as the same type."""
     try:
-        if _all_match(_ISO, values):
+        if (packed := _packed(values)) and _all_match(_ISO.pattern, packed):
             moments, timed = list(map(datetime.fromisoformat, values)), max(map(len, values)) > 10
         elif date_format:
             moments = [datetime.strptime(value, date_format) for value in values]

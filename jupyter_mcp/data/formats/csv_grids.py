@@ -10,12 +10,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal, InvalidOperation
-from itertools import islice, zip_longest
-from operator import itemgetter
+from itertools import islice, repeat, zip_longest
 
-from jupyter_mcp.data.formats.grids import Grid, Reading, bad_import, check_size
+from jupyter_mcp.data.formats.grids import NUL, Grid, Packed, Reading, bad_import, check_size
 from jupyter_mcp.data.limits import Limits
-from jupyter_mcp.data.sql.rows import columns_of
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.system.wording import counted
 
@@ -25,10 +23,11 @@ _TOTAL = r"(?:grand |sub-? ?)?(?:total[es]?|sum(?:me)?|gesamt(?:summe)?)"
 _LABELS_A_TOTAL = re.compile(rf"(?:{_TOTAL}|.{{1,60}} total) ?:?", re.I)
 _WORDS_FOR_A_TOTAL = ("total", "sum", "gesamt")
 _STARTS_AS_A_TOTAL = re.compile(rf"{_TOTAL}\b", re.I)
+_NOT_BLANK = re.compile(r"[^\s\0]")
+_BLOCK_ROWS = 500  # so few that the cells of a block stay in the processor's cache
 
-_Cells = tuple[str, ...]
-# The cells of each row that is not empty, by the number of its line.
-_Lines = dict[int, _Cells]
+# Each row that is not empty, with a NUL between its cells, by the number of its line.
+_Lines = dict[int, str]
 
 
 def read_csv(content: str, reading: Reading, limits: Limits) -> Grid:
@@ -43,32 +42,33 @@ def read_csv(content: str, reading: Reading, limits: Limits) -> Grid:
     lines = dict(islice(_lines(content, delimiter, skip), most_rows + 2))
     if not lines:
         raise bad_import("The content has no rows, after those that skip_rows leaves out.")
-    width = max(map(len, lines.values()))
+    separators = set(map(str.count, lines.values(), repeat(NUL)))
+    width = max(separators) + 1
     check_size(len(lines) - 1, width, limits)
     notes = _handle_totals(lines, reading)
     if reading.header is not False:
         _check_header(lines, reading)
-    # A spreadsheet writes out empty columns beside the table.
     rows = list(lines.values())
-    is_ragged = min(map(len, rows)) < width
+    is_ragged = len(separators) > 1
     if is_ragged:
-        rows = [cells + ("",) * (width - len(cells)) for cells in rows]
-    padded = columns_of(rows)
-    used = {place: cells for place, cells in enumerate(padded, 1) if any(map(str.strip, cells))}
+        rows = [row + NUL * (width - 1 - row.count(NUL)) for row in rows]
+    # A spreadsheet writes out empty columns beside the table.
+    padded = enumerate(_columns(rows, width), 1)
+    used = {place: column for place, column in padded if _NOT_BLANK.search(column)}
     if is_ragged:
         _check_lengths(lines, 0 if reading.pad_rows else max(used), delimiter)
     if reading.header is False:
         check_size(len(lines), len(used), limits)
-        return Grid([""] * len(used), list(used.values()), notes=notes)
+        return Grid([""] * len(used), list(map(Packed, used.values())), notes=notes)
     _check_repeated_header(lines)
-    labels = [cells[0].strip() for cells in used.values()]
-    return Grid(labels, [cells[1:] for cells in used.values()], notes=notes)
+    labels, bodies = zip(*(column.split(NUL, 1) for column in used.values()), strict=True)
+    return Grid(list(map(str.strip, labels)), list(map(Packed, bodies)), notes=notes)
 
 
 def _lines(
     content: str, delimiter: str, skip: int, strict: bool = True
-) -> Iterator[tuple[int, _Cells]]:
-    """Yield the line number and the cells of each row that is not empty, after `skip` lines."""
+) -> Iterator[tuple[int, str]]:
+    """Yield the entries of `_Lines`, after `skip` lines."""
     # This limit applies to the whole process, including the user's code, so never lower it.
     csv.field_size_limit(max(csv.field_size_limit(), len(content)))
     # `StringIO` would first copy the whole text at four bytes a character.
@@ -81,7 +81,7 @@ def _lines(
     try:
         for cells in reader:
             if cells and (cells[0].strip() or "".join(cells).strip()):
-                yield number, tuple(cells)
+                yield number, NUL.join(cells)
             number = skip + reader.line_num + 1
     except csv.Error as error:
         raise bad_import(
@@ -100,7 +100,7 @@ def _detect_delimiter(content: str, skip: int) -> str:
             rows, is_well_quoted = list(islice(_lines(content, delimiter, skip), 100)), True
         except ToolError:  # the delimiter may still be right, in a file with a stray quote
             rows, is_well_quoted = list(islice(_lines(content, delimiter, skip, False), 100)), False
-        widths = [len(cells) for _, cells in rows]
+        widths = [len(_cells(row)) for _, row in rows]
         if widths and max(widths) > 1:
             usual, count = Counter(width for width in widths if width > 1).most_common(1)[0]
             scores[delimiter] = (
@@ -119,9 +119,28 @@ def _detect_delimiter(content: str, skip: int) -> str:
     return best[0] if best and scores[best[0]] > (False, 0.5) else ","
 
 
-def _filled(cells: _Cells) -> int:
+def _cells(row: str) -> list[str]:
+    return row.split(NUL)
+
+
+def _filled(row: str) -> int:
     """Count the cells that are not blank."""
-    return sum(bool(cell.strip()) for cell in cells)
+    return sum(bool(cell.strip()) for cell in _cells(row))
+
+
+def _label(row: str) -> str:
+    """Return the first cell that is not blank."""
+    return next(filter(None, map(str.strip, _cells(row))))
+
+
+def _columns(rows: Sequence[str], width: int) -> list[str]:
+    """Return the packed text of each column, given rows that all have `width` cells."""
+    parts: list[list[str]] = [[] for _ in range(width)]
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        cells = _cells(NUL.join(rows[start : start + _BLOCK_ROWS]))
+        for place, column in enumerate(parts):
+            column.append(NUL.join(cells[place::width]) + NUL)
+    return list(map("".join, parts))
 
 
 def _handle_totals(lines: _Lines, reading: Reading) -> list[str]:
@@ -132,17 +151,14 @@ def _handle_totals(lines: _Lines, reading: Reading) -> list[str]:
     """
     rows = list(lines.values())[1:]
     last = next(reversed(lines))
-    labels = list(map(str.strip, map(itemgetter(0), rows)))
-    if not all(labels):
-        labels = [next(filter(None, map(str.strip, cells))) for cells in rows]
     totals = {}
-    all_labels = "\n".join(labels).casefold()
-    if any(word in all_labels for word in _WORDS_FOR_A_TOTAL):  # much faster than a test of each
-        numbered = zip(islice(lines, 1, None), labels, strict=True)
+    body = "\n".join(rows).casefold()
+    if any(word in body for word in _WORDS_FOR_A_TOTAL):  # much faster than a test of each row
+        numbered = zip(islice(lines, 1, None), map(_label, rows), strict=True)
         totals = {n: label[:40] for n, label in numbered if _LABELS_A_TOTAL.fullmatch(label)}
     ends_in_sums = len(rows) > 2 and _is_a_bare_total(rows[-1], rows[:-1])
-    if ends_in_sums or (rows and _STARTS_AS_A_TOTAL.match(labels[-1])):
-        totals[last] = labels[-1][:40]
+    if ends_in_sums or (rows and _STARTS_AS_A_TOTAL.match(_label(rows[-1]))):
+        totals[last] = _label(rows[-1])[:40]
     if not totals or reading.totals == "keep":
         return []
     listed = ", ".join(f"{label!r} on line {number}" for number, label in islice(totals.items(), 9))
@@ -157,12 +173,12 @@ def _handle_totals(lines: _Lines, reading: Reading) -> list[str]:
     return [f"Left out {found}."]
 
 
-def _is_a_bare_total(last: _Cells, above: Sequence[_Cells]) -> bool:
+def _is_a_bare_total(last: str, above: Sequence[str]) -> bool:
     """Return whether `last` has no label and only sums of the rows above, as AutoSum leaves it."""
     filled = _filled(last)
-    if any(_filled(cells) <= filled for cells in above):
+    if any(_filled(row) <= filled for row in above):
         return False
-    columns = zip_longest(last, *above, fillvalue="")
+    columns = zip_longest(_cells(last), *map(_cells, above), fillvalue="")
     sums = [(total, [*filter(str.strip, terms)]) for total, *terms in columns if total.strip()]
     return all(
         len(terms) > 1 and any(_adds_up(total, terms, point) for point in ".,")
@@ -188,13 +204,14 @@ def _check_header(lines: _Lines, reading: Reading) -> None:
         return
     start = next(iter(lines))
     likely = max(islice(lines, 100), key=lambda number: _filled(lines[number]))
-    first, fullest = lines[start], lines[likely]
+    first, fullest = _cells(lines[start]), _cells(lines[likely])
+    filled, most_filled = _filled(lines[start]), _filled(lines[likely])
     # The label of a first column may be blank, as pandas writes it for the index.
     blank_index = not first[0].strip() and len(first) == len(fullest)
-    gaps = _filled(fullest) - _filled(first) - blank_index
-    if gaps > 0 and (len(first) >= len(fullest) or _filled(first) == 1):
+    gaps = most_filled - filled - blank_index
+    if gaps > 0 and (len(first) >= len(fullest) or filled == 1):
         raise bad_import(
-            f"Line {start} fills {_filled(first)} of {_filled(fullest)} columns, like a title: "
+            f"Line {start} fills {filled} of {most_filled} columns, like a title: "
             f"{' '.join(first).strip()[:80]!r}. If the header is on line {likely}, give "
             f"skip_rows={likely - 1}. If line {start} is the header, give header=true."
         )
@@ -208,8 +225,8 @@ def _check_header(lines: _Lines, reading: Reading) -> None:
 
 def _check_repeated_header(lines: _Lines) -> None:
     header = next(iter(lines.values()))
-    if len(header) > 1 and list(lines.values()).count(header) > 1:
-        _, *again = (number for number, cells in lines.items() if cells == header)
+    if NUL in header and list(lines.values()).count(header) > 1:
+        _, *again = (number for number, row in lines.items() if row == header)
         raise bad_import(
             f"Line {again[0]} repeats the header. Remove it, or give header=false to read "
             "every line as data."
@@ -221,9 +238,10 @@ def _check_lengths(lines: _Lines, needed: int, delimiter: str) -> None:
     width.
     """
     start = next(iter(lines))
-    width = len(lines[start])
-    for number, cells in lines.items():
-        if len(cells) != width and (len(cells) < min(width, needed) or _filled(cells[width:])):
+    width = len(_cells(lines[start]))
+    for number, row in lines.items():
+        cells = _cells(row)
+        if len(cells) < min(width, needed) or "".join(cells[width:]).strip():
             fix = (
                 "Remove it if it is a note, or give pad_rows=true to fill the rest with nulls."
                 if len(cells) < width

@@ -4,7 +4,7 @@ Content that could be read in two ways is never guessed at. The host gets a mess
 argument with which to decide.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.errors import ToolError
 
 Format = Literal["csv", "json", "jsonl"]
+NUL = "\0"  # CSV that holds this character is refused, so it can separate cells
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,18 +30,31 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Packed:
+    """A column of text cells as one string, with a NUL after each cell.
+
+    A string for each cell takes several times the memory, and most of an import's time.
+    """
+
+    text: str
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.text.split(NUL)[:-1])
+
+
+@dataclass(frozen=True)
 class Grid:
     """An imported table whose columns have no types yet.
 
     Attributes:
         labels: The heading of each column, which may be empty or repeated.
-        columns: The cells. Those from CSV are text; those from JSON may also be a `Number`, a
-            boolean, None, a list or a dict.
+        columns: The cells. Those from CSV are packed text; those from JSON may also be a
+            `Number`, a boolean, None, a list or a dict.
         notes: Remarks for the host on how the content was read.
     """
 
     labels: Sequence[str]
-    columns: Sequence[Sequence[Any]]
+    columns: Sequence[Packed | Sequence[Any]]
     from_json: bool = False
     notes: Sequence[str] = ()
 

@@ -14,7 +14,7 @@ from jupyter_mcp.data.changes.workspace import Workspace
 from jupyter_mcp.data.databases.store import V
 from jupyter_mcp.data.formats.columns import Typed, typed
 from jupyter_mcp.data.formats.csv_grids import read_csv
-from jupyter_mcp.data.formats.grids import Format, Grid, Reading, bad_import
+from jupyter_mcp.data.formats.grids import Format, Grid, Packed, Reading, bad_import
 from jupyter_mcp.data.formats.json_grids import read_json
 from jupyter_mcp.data.limits import Limits
 from jupyter_mcp.data.sql.names import column_names, quote
@@ -85,18 +85,28 @@ class Import:
 
     def _load(self, cursor: Cursor) -> None:
         """Create the imported table as a scratch table of the preview."""
-        encoder = msgspec.json.Encoder(enc_hook=str)  # the hook is for a `Number`
-        try:
-            arrays = [encoder.encode(column.values).decode() for column in self.columns.values()]
-        except UnicodeEncodeError:
-            raise bad_import("The content has half of a Unicode pair.") from None
-        # Each column is one JSON array, since DuckDB converts a Python list value by value. The
-        # arrays come from a subquery, or DuckDB would parse them while planning, at twice the cost.
-        given = ", ".join("?" * len(arrays))
-        columns = ", ".join(
-            f"""unnest(from_json(#{place}, '["VARCHAR"]'))::{column.type} AS {quote(name)}"""
-            for place, (name, column) in enumerate(self.columns.items(), 1)
-        )
+        selected, texts = [], []
+        for place, (name, column) in enumerate(self.columns.items(), 1):
+            text, values = _as_one_text(column, f"#{place}")
+            texts.append(text)
+            selected.append(f"unnest({values})::{column.type} AS {quote(name)}")
+        # Without the subquery, DuckDB would split the texts while planning, at twice the cost.
+        source = f"(SELECT {', '.join('?' * len(texts))})"
         cursor.execute(
-            f"CREATE TABLE {scratch(self.table)} AS SELECT {columns} FROM (SELECT {given})", arrays
+            f"CREATE TABLE {scratch(self.table)} AS SELECT {', '.join(selected)} FROM {source}",
+            texts,
         )
+
+
+def _as_one_text(column: Typed, source: str) -> tuple[str, str]:
+    """Return a column's values as one text, and SQL that makes a list of that text in `source`.
+
+    DuckDB would convert a Python list slowly, value by value.
+    """
+    if isinstance(column.values, Packed):
+        return column.values.text[:-1], f"string_split({source}, chr(0))"
+    try:
+        array = msgspec.json.encode(column.values, enc_hook=str)  # the hook is for a `Number`
+    except UnicodeEncodeError:
+        raise bad_import("The content has half of a Unicode pair.") from None
+    return array.decode(), f"""from_json({source}, '["VARCHAR"]')"""
