@@ -1,18 +1,22 @@
 """Random changes to frames of awkward types, checked against the same change made in Python."""
 
 import datetime as dt
+import random
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 from polars.testing import assert_frame_equal as assert_polars_equal
 
-from support.data import Notebook
+from jupyter_mcp import ToolError
+from jupyter_mcp.data.frames import pandas_frames
+from support.data import Notebook, refused
 
 NAN, NANOS = float("nan"), [1_600_000_000_123_456_789, None, 1]
 
@@ -178,3 +182,90 @@ def test_every_type_takes_new_rows_and_values_and_stays_itself():
             assert list(changed.dtypes) == list(frame.dtypes)
         else:
             assert changed.schema == frame.schema
+
+
+def table_of(library, kind, chance):
+    """A table with two columns of one kind, which have the same name if the library allows it."""
+    ids = np.arange(7)
+    picks = [np.array(chance.choices(range(3), k=7)) for _ in range(2)]
+    if library == "polars":
+        first, second = map(POLARS[kind].gather, picks)
+        return pl.DataFrame({"id": ids, "a": first, "a_2": second})
+    if library == "pyarrow":
+        return pa.table([ids, *map(ARROW[kind].take, picks)], names=["id", "a", "a"])
+    columns = (pd.Series(PANDAS[kind].take(each), dtype=PANDAS[kind].dtype) for each in picks)
+    frame = pd.concat([pd.Series(ids), *columns], axis=1, keys=["id", "a", "a"])
+    return frame.set_axis(chance.choice(INDEXES)(7))
+
+
+def exact_text(table):
+    """Text that differs for two tables unless their labels, types and values are identical."""
+    if isinstance(table, pd.DataFrame):
+        columns = [(name, column.dtype, list(column)) for name, column in table.items()]
+        return repr((table.index, columns))
+    if isinstance(table, pl.DataFrame):
+        return repr((table.schema, exact_text(table.to_arrow())))
+    return repr((str(table.schema), [column.to_pylist() for column in table.columns]))
+
+
+WRITES_OF_COLUMNS = [
+    "UPDATE t SET a = a_2, a_2 = a WHERE id % 3 > 0",
+    "UPDATE t SET a = coalesce(a, a_2)",
+    "UPDATE t SET a_2 = NULL WHERE a = a_2",
+    "UPDATE t SET a = a::VARCHAR WHERE id IN (1, 2, 3, 5, 6, 9)",
+    "UPDATE t SET a = a_2 WHERE id > 3; ALTER TABLE t ALTER a TYPE VARCHAR",
+    "CREATE OR REPLACE TABLE t AS SELECT *, a AS copied FROM t",
+]
+
+
+@pytest.mark.parametrize(
+    ("library", "kinds"), [("pandas", PANDAS), ("polars", POLARS), ("pyarrow", ARROW)]
+)
+def test_a_column_of_any_type_is_written_alike_whether_or_not_the_rows_are_loaded(library, kinds):
+    def result_of(table, sql):
+        book = Notebook(t=table)
+        try:
+            plan = book.preview(sql)
+        except ToolError as error:
+            return error.code
+        book.apply(plan)
+        return repr(plan["tables"]), exact_text(book.names["t"])
+
+    chance = random.Random(library)
+    for kind in kinds:
+        table, sql = table_of(library, kind, chance), ";".join(chance.sample(WRITES_OF_COLUMNS, 2))
+        loaded = result_of(table, f"DELETE FROM t WHERE false; {sql}")
+        assert result_of(table, sql) == loaded, (kind, sql)
+
+
+CHANGES_IN_A_SERIES = [
+    "UPDATE t SET x = x + 1 WHERE y % 2 = 0",
+    "UPDATE t SET y = -y",
+    "ALTER TABLE t DROP x; ALTER TABLE t ADD x BIGINT; UPDATE t SET x = y * 3",
+    "ALTER TABLE t RENAME x TO was; ALTER TABLE t RENAME z TO x; ALTER TABLE t RENAME was TO z",
+    "DELETE FROM t WHERE rowid = 1",
+    "INSERT INTO t (x, y, z) VALUES (1, 2, 3)",
+]
+
+
+@pytest.mark.parametrize("index", [None, [5, 5, 6, 9], pd.Index(list("abab"), name="key")])
+def test_frames_that_share_columns_stay_apart_through_changes_edits_and_undos(monkeypatch, index):
+    monkeypatch.setattr(pandas_frames, "_FEW_ROWS", 0)
+    chance = random.Random(repr(index))
+    book = Notebook(t=pd.DataFrame(np.arange(12).reshape(4, 3), index, list("xyz")))
+    for sql in chance.sample(CHANGES_IN_A_SERIES, 6):
+        stale = book.preview(sql)
+        book.names["t"][chance.choice("xyz")].array[0] += 100  # which bypasses copy-on-write
+        with refused("STALE_PLAN"):
+            book.apply(stale)
+        before, plan = exact_text(book.names["t"]), book.preview(f"{sql}; SELECT x, y, z FROM t")
+        receipt = book.apply(plan)
+        assert book.rows("SELECT x, y, z FROM t") == plan["results"][0]["rows"], sql
+        edited = book.names["t"][chance.choice("xyz")].array
+        edited[0] += 1
+        with refused("STALE_PLAN"):
+            book.undo(receipt)
+        edited[0] -= 1
+        book.undo(receipt)
+        assert exact_text(book.names["t"]) == before, sql
+        book.change(sql)

@@ -154,7 +154,7 @@ class Variables(Store[Frame]):
         """Patch the original frame, or build a new frame in the library of the frames read."""
         session.use_zone(known_to_python(session.zone))
         if origin:
-            return origin.patched(outcome).noting_untouched(outcome)
+            return origin.patched(outcome).noting_untouched(outcome, origin)
         return self.new_frame_type(read).create(outcome).with_objects(copied_objects(outcome, read))
 
     def new_frame_type(self, read: Sequence[Frame]) -> type[Frame]:

@@ -68,6 +68,11 @@ class Frame(ABC):
         return False
 
     @property
+    def _index_columns(self) -> int:
+        """The number of index levels that SQL sees as columns, before the others."""
+        return 0
+
+    @property
     @abstractmethod
     def size(self) -> int:
         """The approximate size in bytes, not counting the Python objects in the cells."""
@@ -92,12 +97,17 @@ class Frame(ABC):
             return self._copy().value
         return self._copy_sharing(replaced, self._untouched)
 
-    def noting_untouched(self, outcome: Outcome) -> Self:
-        """Record the columns that `outcome`, which made this frame, left alone. Return self."""
+    def noting_untouched(self, outcome: Outcome, origin: "Frame") -> Self:
+        """Record the columns of `origin` that `outcome`, which made this frame, left alone.
+
+        Return self.
+        """
         if outcome.origin == outcome.name and not (outcome.added or outcome.removed):
+            levels = range(origin._index_columns)
+            columns = (column for column in outcome.columns if column.source not in levels)
             self._untouched = {
-                place: column.source
-                for place, column in enumerate(outcome.columns)
+                place: column.source - len(levels)
+                for place, column in enumerate(columns)
                 if column.source is not None and not (column.is_rewritten or column.changed)
             }
         return self
@@ -106,7 +116,8 @@ class Frame(ABC):
     def _copy_sharing(self, other: Any, places: Mapping[int, int]) -> Any:
         """Copy `value`, taking some columns from the frame `other` without copying them.
 
-        `places` maps the index of a column here to the index of the same values in `other`.
+        `places` maps the position of a column here to the position of the same values in `other`.
+        These positions do not count the levels of an index.
         """
 
     def with_digest(self) -> Self:
@@ -244,7 +255,7 @@ class Frame(ABC):
             except UnreadableValues as error:
                 reasons[column] = f"it holds {error}"
         relation = self._scan_or_explain(cursor, columns, ready, reasons)
-        selected = []
+        selected = {}
         for column, sql_type in zip(columns, relation.types, strict=True):
             if column in reasons:
                 sql = failing_column(name, column, reasons[column])
@@ -252,8 +263,10 @@ class Frame(ABC):
                 sql = as_enum(cursor, quote(column), sql_type.id, orders[column])
             else:
                 sql = ready[column].sql(quote(column), sql_type)
-            selected.append(f"{sql} AS {quote(column)}")
-        cursor.register(name, relation.project(", ".join(selected)))
+            selected[quote(column)] = sql
+        if any(sql != column for column, sql in selected.items()):  # DuckDB binds each projection
+            relation = relation.project(", ".join(f"{sql} AS {c}" for c, sql in selected.items()))
+        cursor.register(name, relation)
         return orders
 
     def _scan_or_explain(

@@ -75,7 +75,8 @@ def copied_objects(outcome: Outcome, read: Sequence[Frame]) -> dict[str, list[An
     type. This way, CREATE TABLE … AS turns a column of sets into sets again, not lists.
     """
     copied = {}
-    sources = [(frame, frame.columns()) for frame in read]
+    names = {column.name.lower() for column in outcome.columns}
+    sources = [(frame, frame.columns(names)) for frame in read]
     for column in (column for column in outcome.columns if column.type != "VARCHAR"):
         for frame, columns in sources:
             objects = frame.objects(columns[column.name]) if column.name in columns else None

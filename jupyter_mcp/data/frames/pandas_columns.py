@@ -191,11 +191,10 @@ def _spliced(old: Any, written: Any, outcome: Outcome, column: ColumnOutcome) ->
         return as_series(written)
     if isinstance(old.dtype, np.dtype) and not (outcome.added or outcome.removed):
         values = old.to_numpy(copy=True)  # the usual change, in a third of the time
-        values[_fetched(outcome, column.changed)] = written.to_numpy()
+        values[_selector(outcome, column.changed)] = written.to_numpy()
         return as_series(values)
-    pool = type(old.array)._concat_same_type(
-        [old.array, written.array]
-    )  # part of the extension API
+    # Despite its underscore, this method is part of pandas' public API for extension arrays.
+    pool = type(old.array)._concat_same_type([old.array, written.array])
     return as_series(pool.take(row_order(outcome, column.changed)))
 
 
@@ -214,6 +213,14 @@ def _build_row_order(outcome: Outcome, changed: Positions) -> Any:
 
 def _fetched(outcome: Outcome, rows: Positions) -> Any:
     return outcome.cursor.sql(rows.in_order).fetchnumpy()["place"] if rows else []
+
+
+def _selector(outcome: Outcome, rows: Positions) -> Any:
+    """Return a NumPy index for `rows`: their mask, which is faster to fetch, or their positions."""
+    if rows.mask is None:
+        return _fetched(outcome, rows)
+    [mask] = outcome.cursor.sql(rows.mask).fetchnumpy().values()
+    return mask
 
 
 def _needs_mask(dtype: Any) -> bool:

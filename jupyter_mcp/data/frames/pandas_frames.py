@@ -46,7 +46,6 @@ class PandasFrame(Frame):
     def __init__(self, value: Any, numbered: bool = False) -> None:
         super().__init__(value)
         self.numbered = numbered or not has_meaningful_index(value)
-        self._original_index_columns = 0  # of the frame from which `patched` made this one
 
     def inherit_index_role(self, other: Frame) -> None:
         if isinstance(other, PandasFrame) and other.numbered and self.value.index.name is None:
@@ -67,7 +66,6 @@ class PandasFrame(Frame):
 
     @property
     def _index_columns(self) -> int:
-        """The number of index levels that SQL sees as columns."""
         return 0 if self.numbered else int(self.value.index.nlevels)
 
     @property
@@ -86,14 +84,16 @@ class PandasFrame(Frame):
         is_worthwhile = self.rows > _FEW_ROWS and self._can_share_columns
         if not (is_worthwhile and isinstance(earlier, PandasFrame) and earlier._can_share_columns):
             return super().copy()
-        old_names = earlier.names[earlier._index_columns :]
-        places = {}
-        for place, name in enumerate(self.names):
-            if place >= self._index_columns and name in old_names:
-                series, old_place = self.column(place), old_names.index(name)
-                is_bitwise = isinstance(series.dtype, np.dtype)  # how `identical` compares these
-                if is_bitwise and identical(series, earlier.value.iloc[:, old_place]):
-                    places[place] = old_place
+        old_places = {name: at for at, name in enumerate(earlier.names[earlier._index_columns :])}
+        old_series = earlier._series
+        columns = zip(self.names[self._index_columns :], self._series, strict=True)
+        places = {
+            place: old_places[name]
+            for place, (name, series) in enumerate(columns)
+            if name in old_places
+            and isinstance(series.dtype, np.dtype)  # which `identical` compares bit for bit
+            and identical(series, old_series[old_places[name]])
+        }
         return type(self)(self._copy_sharing(earlier, places), self.numbered).with_digest()
 
     @property
@@ -108,16 +108,12 @@ class PandasFrame(Frame):
         if not (self._can_share_columns and (places or self.rows > _FEW_ROWS)):
             return self.value.copy(deep=True)
         # A deep copy of a whole frame would copy again, to join the columns of each dtype.
-        series = []
-        # `places` counts the index as this frame's original did. `other` has the same values, but
-        # may not know that its index only numbers the rows, so its own count can differ.
-        index_columns = self._original_index_columns
-        for place in range(self._index_columns, len(self.names)):
-            if places.get(place, -1) >= index_columns:
-                shared = other.value.iloc[:, places[place] - index_columns]
-                series.append(shared.reset_index(drop=True))
-            else:
-                series.append(self.column(place).copy(deep=True))
+        series = [
+            other.value.iloc[:, places[place]].reset_index(drop=True)  # which copies on a write
+            if place in places
+            else self.column(self._index_columns + place).copy(deep=True)
+            for place in range(len(self._labels))
+        ]
         value = self._frame_of(series, self._labels.view(), self.rows)
         value.index = self.value.index.view()
         return value
@@ -252,9 +248,7 @@ class PandasFrame(Frame):
         ]
         value = self._assembled(list(map(rebuilt, others)), self._relabelled(places), outcome)
         value.index = index
-        frame = type(self)(value, self.numbered or not levels)
-        frame._original_index_columns = index_columns
-        return frame.with_digest()
+        return type(self)(value, self.numbered or not levels).with_digest()
 
     def _continues_row_numbers(self, outcome: Outcome, levels: list[ColumnOutcome]) -> bool:
         """Return True, and add a note, if added rows should get the next numbers in the index.

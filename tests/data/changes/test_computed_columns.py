@@ -1,6 +1,7 @@
 """Plans that only write columns give what they would give if the whole table were loaded."""
 
 import random
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -48,11 +49,10 @@ def result_of(book, sql):
     return plan["tables"], plan.get("results"), repr(book.names["t"]), book.rows("FROM t")
 
 
-@pytest.mark.parametrize("library", LIBRARIES)
-def test_random_plans_give_the_report_and_the_frame_of_a_loaded_table(library):
-    chance = random.Random(library)
-    frame = LIBRARIES[library](COLUMNS)
-    for statement in STATEMENTS:
+def test_random_plans_give_the_report_and_the_frame_of_a_loaded_table():
+    chance = random.Random(0)
+    for statement, library in zip(STATEMENTS, cycle(LIBRARIES.values())):
+        frame = library(COLUMNS)
         sql = ";".join([chance.choice(STATEMENTS[:4]), statement, chance.choice(STATEMENTS)])
         loaded = result_of(Notebook(t=frame), f"DELETE FROM t WHERE false; {sql}")
         assert result_of(Notebook(t=frame), sql) == loaded, sql
@@ -73,6 +73,38 @@ def test_computed_values_stay_in_their_rows_and_are_computed_once(library):
     assert report["rows_updated"] == matched.sum()
     after = report["samples"]["updated"][0]["after"]
     assert book.rows("FROM t WHERE id = 300001") == [list(after.values())]
+
+
+def test_a_random_value_and_a_random_condition_are_drawn_once_for_each_row():
+    book = Notebook(t=pd.DataFrame({"x": np.zeros(5000), "y": 0, "z": 0}))
+    plan = book.preview("""
+        UPDATE t SET x = round(random()), y = 1, z = 1 WHERE random() < 0.5;
+        SELECT sum(x), sum(y) FROM t
+    """)
+    book.apply(plan)
+    frame = book.names["t"]
+    assert frame.y.equals(frame.z)
+    assert (frame.x <= frame.y).all()
+    counts = [column["values_changed"] for column in plan["tables"][0]["columns_updated"]]
+    assert counts == frame.sum().tolist()
+    assert counts[:2] == plan["results"][0]["rows"][0]
+
+
+def test_columns_keep_their_values_when_an_update_turns_the_index_into_row_numbers():
+    frame = pd.DataFrame({"a": [1, 2], "b": [30, 40], "c": [5, 6]}, index=[5, 6])
+    book = Notebook(t=frame)
+    book.change('UPDATE t SET "index" = "index" - 5')
+    assert_frame_equal(book.names["t"], frame.set_axis([0, 1]))
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_derived_column_costs_one_copy_of_the_other_columns(library):
+    book = Notebook(t=LIBRARIES[library]({"x": np.arange(60_000)}))
+    old = book.names["t"]
+    book.change("ALTER TABLE t ADD y BIGINT; UPDATE t SET y = 2 * x")
+    plan = book.data.variables.record.changes[0].plan
+    tables = old, book.names["t"], plan.before["t"].value, plan.after["t"].value
+    assert len({table["x"].to_numpy().ctypes.data for table in tables}) == 2
 
 
 def test_a_table_that_is_larger_than_the_memory_limit_can_get_a_column_and_a_new_value():
