@@ -6,7 +6,7 @@ The changes have a history of their own, which hosts never see, since it names u
 
 import re
 import secrets
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -25,8 +25,7 @@ from jupyter_mcp.data.frames.libraries import frame_type
 from jupyter_mcp.data.sql.engine import SqlSession
 from jupyter_mcp.data.sql.growth import guard_growth
 from jupyter_mcp.data.sql.parser import Statement, parse
-from jupyter_mcp.data.sql.plan_checks import ColumnMetadata, check_statement
-from jupyter_mcp.data.sql.references import missing_table, referenced_tables
+from jupyter_mcp.data.sql.references import column_words, missing_table, referenced_tables
 from jupyter_mcp.data.sql.zone_names import common_zone
 from jupyter_mcp.data.sql_cells import ImportSource
 from jupyter_mcp.errors import ToolError
@@ -112,21 +111,20 @@ class OwnSql:
             [create] = parse(cursor, f"CREATE TABLE {name} AS FROM (\n{statement.sql}\n)", limits)
             as_write(create)  # refuses a change inside a WITH
             guard_growth(cursor, [create], limits)
-            metadata = {}
-            for label, table in tables.items():
-                orders = database.attach(session, label, table)
-                metadata[label] = ColumnMetadata(table.zones(), orders)
-            zone = common_zone(*(table.zones() for table in tables.values()))
-            session.use_zone(zone)
-            try:
-                zones = check_statement(session, create, metadata, tables, zone)
+            result = ScratchTable(cursor, limits, name)
+
+            def fill(zones: Mapping[str, str]) -> None:
                 cursor.execute(create.sql)
+                result.adopt_zones(zones)
+
+            words = column_words(cursor, statement, tables)
+            try:
+                database.run_on_tables(session, create, tables, words, fill)
             except duckdb.CatalogException as error:
                 if missing := missing_table(error):
                     raise self._store.no_such_table(missing, known) from None
                 raise
-            result = ScratchTable(cursor, limits, name)
-            result.adopt_zones(zones)
+            zone = common_zone(*(table.zones() for table in tables.values()))
             frames = [table for table in tables.values() if isinstance(table, Frame)]
             return self._store.stage(session, result.outcome(zone), None, frames).value
 

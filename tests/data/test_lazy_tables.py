@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from jupyter_mcp.data.lazy.kinds import as_table
+from jupyter_mcp.data.own_sql import OwnSql
 from jupyter_mcp.errors import UsageError
 from support.data import Notebook, refused
 
@@ -97,6 +98,11 @@ def test_only_the_columns_and_rows_that_a_query_needs_are_computed():
     notebook = Notebook(endless=endless, lazy=lazy)
     assert notebook.rows("SELECT id FROM endless LIMIT 2") == [[0], [1]]
     assert notebook.rows("SELECT id FROM lazy") == [[1]]
+    own = OwnSql(notebook.data.variables)
+    own.prepare()
+    assert list(own.query(own.as_query("SELECT id FROM lazy"))["id"]) == [1]
+    with refused("SQL_ERROR", '"bad"'):
+        own.query(own.as_query("SELECT id, badd FROM lazy"))
 
 
 @pytest.mark.parametrize("holder", ["LazyFrame", "relation"])

@@ -152,10 +152,7 @@ class PreviewTables(Generic[V]):
         frozen = self.before[name] = self._store.freeze(name, self.stored[name])
         words = self._columns_to_load(frozen)
         orders = self._store.attach(self._session, name, frozen, words)
-        zones = self._store.zones(frozen)
-        if words is not None:
-            zones = {column: zone for column, zone in zones.items() if column.lower() in words}
-        self.metadata[name] = ColumnMetadata(zones, orders)
+        self.metadata[name] = ColumnMetadata(self._store.zones(frozen), orders).among(words)
         return frozen
 
     def _attach_read_only(self, name: str) -> None:

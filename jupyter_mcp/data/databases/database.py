@@ -7,7 +7,7 @@ the rows in a read-only transaction.
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -31,6 +31,7 @@ from jupyter_mcp.data.sql.unreadable import UNREADABLE_TYPE
 from jupyter_mcp.data.sql.zone_names import common_zone, known_to_python
 from jupyter_mcp.errors import ToolError
 
+T = TypeVar("T")
 V = TypeVar("V")
 
 # Types for which a minimum and a maximum mean nothing.
@@ -42,7 +43,8 @@ _PROBED_ROWS = 100  # to find out cheaply which columns have many values
 
 def read_only_refusal() -> ToolError:
     return ToolError(
-        "query takes one statement that only reads. A change goes through workspace_preview.",
+        "query takes one statement that only reads. A change needs the tool workspace_preview, if "
+        "you have it.",
         "READ_ONLY",
     )
 
@@ -179,7 +181,9 @@ class EngineDatabase(Database, Generic[V]):
                 session.allow_files(files)
             guard_growth(session.cursor, [query], self.engine.limits)
             try:
-                return self._run_query(session, query, needed, words, bounds)
+                return self.run_on_tables(
+                    session, query, needed, words, lambda _: read(session, query, bounds)
+                )
             except duckdb.CatalogException as error:
                 if name := missing_table(error):
                     raise no_such_table(name, tables) from None
@@ -187,32 +191,33 @@ class EngineDatabase(Database, Generic[V]):
 
         return self.engine.run(work)
 
-    def _run_query(
+    def run_on_tables(
         self,
         session: SqlSession,
-        query: Statement,
+        statement: Statement,
         tables: Mapping[str, V],
         words: Words,
-        bounds: Bounds,
-    ) -> Rows:
-        """Attach the columns of `tables` that `words` name, check the query, and fetch its rows."""
+        run: Callable[[Mapping[str, str]], T],
+    ) -> T:
+        """Attach the columns of `tables` that `words` name, check `statement`, and call `run`.
+
+        `run` gets the time zone of each column that the statement writes zoned times to.
+        """
         all_zones, metadata = [], {}
         for name, table in tables.items():
             orders = self.attach(session, name, table, words)
             zones = self.zones(table)
             all_zones.append(zones)
-            if words is not None:
-                zones = {column: zone for column, zone in zones.items() if column.lower() in words}
-            metadata[name] = ColumnMetadata(zones, orders)
+            metadata[name] = ColumnMetadata(zones, orders).among(words)
         try:
-            check_statement(session, query, metadata, tables, common_zone(*all_zones))
-            return read(session, query, bounds)
+            zone = common_zone(*all_zones)
+            return run(check_statement(session, statement, metadata, tables, zone))
         except duckdb.BinderException:
             if words is None:
                 raise
-        # The query has a mistake, such as a misspelt column. DuckDB suggests only columns that are
+        # The SQL has a mistake, such as a misspelt column. DuckDB suggests only columns that are
         # attached, so let it report the mistake with every column in view.
-        return self._run_query(session, query, tables, None, bounds)
+        return self.run_on_tables(session, statement, tables, None, run)
 
     def head(self, table: str, bounds: Bounds, values: str = "*") -> Rows:
         found = self.tables()[table]

@@ -59,10 +59,8 @@ def find(name: str, names: Collection[str]) -> str | None:
 
 def no_such_table(name: str, names: Collection[str]) -> ToolError:
     choices = f"The tables are: {', '.join(names)}." if names else "There are no tables here."
-    return ToolError(
-        f"There is no shared table {quote(name)}. {choices} list_tables shows every database.",
-        "NOT_FOUND",
-    )
+    advice = "The tool list_tables, if you have it, shows every database."
+    return ToolError(f"There is no shared table {quote(name)}. {choices} {advice}", "NOT_FOUND")
 
 
 def text_column(texts: Sequence[str | None]) -> str:

@@ -19,6 +19,7 @@ from jupyter_mcp.data.sql.lineage import Node
 from jupyter_mcp.data.sql.names import quote
 from jupyter_mcp.data.sql.parser import Statement, Token
 from jupyter_mcp.data.sql.plan_format import require_known_plans, serialized
+from jupyter_mcp.data.sql.references import Words
 from jupyter_mcp.data.sql.time_zones import (
     ARITHMETIC,
     TimeZoneCheck,
@@ -46,6 +47,15 @@ class ColumnMetadata:
 
     zones: Mapping[str, str] = field(default_factory=dict)
     orders: Orders = field(default_factory=dict)
+
+    def among(self, words: Words) -> "ColumnMetadata":
+        """Return the metadata of the columns that a query with these `words` names."""
+        if words is None:
+            return self
+        return ColumnMetadata(
+            {column: zone for column, zone in self.zones.items() if column.lower() in words},
+            {column: order for column, order in self.orders.items() if column.lower() in words},
+        )
 
 
 def check_statement(
