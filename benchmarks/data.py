@@ -101,7 +101,7 @@ def _reading(kernel: Kernel, wire: Stdio, rows: int) -> Iterator[Row]:
         ours, theirs = _beside(wire, query, kernel, f"direct.sql({_GROUP_BY!r}).fetchall()")
         groups = json.loads(query())["result"]["structuredContent"]["rows"]
         assert sum(group[2] for group in groups) == rows
-        yield Row(f"data: a group-by over {rows:,} rows of {kind}", ours, "DuckDB", theirs, 1.2)
+        yield Row(f"data: a group-by over {rows:,} rows of {kind}", ours, "DuckDB", theirs, 1.1)
     kernel.run("del large")
 
 

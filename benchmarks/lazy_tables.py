@@ -52,7 +52,8 @@ def measure(home: Path, scale: int) -> Iterator[Row]:
                 ours, theirs, _ = in_turns(stopwatch(query), direct, settle, rounds=3)
                 yield Row(name, ours, "DuckDB", theirs, 1.2 if scale > 1 else None)
                 size = Path(file).stat().st_size / 1e6
-                yield Row(f"{name}: peak growth", growth, "the file's size", size, unit="MB")
+                bound = 0.5 if scale > 1 else None  # loading the file would take several times it
+                yield Row(f"{name}: peak growth", growth, "the file's size", size, bound, "MB")
 
 
 def _peak_growth(pid: int, work: Work) -> float:
