@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 def new_outcome(call: Call) -> FunctionOutcome:
     """Return an empty outcome, with a capture for output on the present thread."""
-    return FunctionOutcome(Capture(patcher, call.progress, on_main=interrupts.on_main_thread()))
+    on_main, is_builtin = interrupts.on_main_thread(), call.offer.declared.builtin
+    return FunctionOutcome(Capture(patcher, call.progress, on_main, is_builtin))
 
 
 class CallRunner:

@@ -80,7 +80,7 @@ class Patcher:
         lingers: Whether patches stay on after a call until `remove`, which makes a run of calls
             pay for them only once.
         users: The captures that need the patches now.
-        serves_threads: Whether a call off the main thread has used them since they went on.
+        serves_threads: Whether a user's tool on a thread has used them since they went on.
     """
 
     def __init__(self, table: Callable[[], Iterable[Patch]], state: Callable[[], object]) -> None:
@@ -101,7 +101,7 @@ class Patcher:
         """Keep the patches on for `capture`, and renew any that IPython dropped after a cell."""
         with self.lock:
             self.users.add(capture)
-            if not capture.on_main and not self.serves_threads:
+            if capture.may_draw_on_thread and not self.serves_threads:
                 self.serves_threads = True
                 self._checked = None
             if self._checked != self._state():

@@ -127,6 +127,12 @@ def test_outputs_are_out_of_date_after_an_edit_or_a_later_run_of_what_they_use(f
     assert "exactly one" in refusal(host, "run_cells", source="1", all=True)
 
 
+def test_the_traceback_of_a_hosts_cell_has_only_the_cells_own_frames(host):
+    said = succeed(host, "run_cells", source="import not_installed")
+    assert "No module named 'not_installed'" in said
+    assert "jupyter_mcp" not in said
+
+
 def test_nothing_outside_the_folder_is_opened_and_no_file_is_replaced(jupyter, folder, host):
     home = jupyter.home
     outside = write_notebook(home / "outside.ipynb", a="1")

@@ -85,15 +85,20 @@ class Capture:
     Args:
         on_progress: Gets the progress, total and description of the tool's tqdm bars.
         on_main: Whether the call runs on the main thread.
+        is_builtin: Whether the call is of a built-in tool. Those on threads never use pyplot.
 
     Attributes:
+        may_draw_on_thread: Whether the call may use pyplot off the main thread.
         diverted: Text for the log only, such as the text written to file descriptors 1 and 2.
         swallowed: An exception that an output widget swallowed, to be raised when the call ends.
     """
 
-    def __init__(self, patches: Patches, on_progress: Report, on_main: bool = True) -> None:
+    def __init__(
+        self, patches: Patches, on_progress: Report, on_main: bool = True, is_builtin: bool = False
+    ) -> None:
         self.active = False
         self.on_main = on_main
+        self.may_draw_on_thread = not (on_main or is_builtin)
         self.figures = Figures() if on_main and can_swap_registry() else ThreadFigures()
         self.displays: dict[Any, list[Part]] = {}
         self.diverted = ""
