@@ -7,10 +7,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import psutil
 from jupyter_server.auth import passwd
 
+from support import web
 from support.cells import saved_cells, succeed, write_notebook
 from support.folders import FLAGS, analyse_sales
 from support.homes import environment
@@ -49,7 +49,7 @@ def test_a_host_goes_from_one_csv_to_a_notebook_in_a_server_that_then_ends(home)
         [server] = (json.loads(record.read_bytes()) for record in records(home))
         process = psutil.Process(server["pid"])
         assert server["url"].startswith("http://127.0.0.1:")
-        assert httpx.get(f"{server['url']}api/contents", trust_env=False).status_code == 403
+        assert web.get(f"{server['url']}api/contents").status_code == 403
 
         succeed(host, "open_notebook", path="long.ipynb", create=True)
         said["env"] = succeed(host, "run_python", code="import os; str(os.environ)")
@@ -58,7 +58,7 @@ def test_a_host_goes_from_one_csv_to_a_notebook_in_a_server_that_then_ends(home)
         assert server["token"] not in str([said, shown, process.cmdline()])
         [page] = home.glob("runtime/mcp-folders/*.html")
         login = re.search('url=(.*)"', page.read_text())[1]
-        assert httpx.get(login, trust_env=False).status_code == 200
+        assert web.get(login).status_code == 200
         named = write_notebook(folder / "draft #1.ipynb")
         shown = command(home, "open", str(named), BROWSER=f"{sys.executable} -c pass %s").stdout
         assert f"{server['url']}lab/tree/draft%20%231.ipynb" in shown

@@ -6,11 +6,11 @@ import shutil
 import subprocess
 import sys
 
-import httpx
 import psutil
 import pytest
 
 from jupyter_mcp.kernel.forms import Form
+from support import web
 from support.docs import examples
 from support.kernels import Kernel
 from support.programs import ROOT
@@ -280,7 +280,7 @@ def test_in_a_function_a_variable_is_the_local_one(kernel):
 def test_signing_in_from_another_machine_leaves_no_secret_in_the_notebook(kernel, website):
     def paste():
         link = wait_for_output(kernel, "Sign in at").split()[-1]
-        return httpx.get(link, trust_env=False).headers["location"]
+        return web.get(link).headers["location"]
 
     website.tokens = set()
     cell, [prompt] = converse(kernel, f"%mcp connect site {website.url} --oauth", paste)

@@ -3,13 +3,13 @@ import logging
 import stat
 import sys
 
-import httpx
 import pytest
 
 from jupyter_mcp import connect
 from jupyter_mcp.client.errors import CallFailed, LoginRefused, Unreachable
 from jupyter_mcp.client.oauth import OAuth
 from jupyter_mcp.errors import UsageError
+from support import web
 from support.servers import free_port
 from support.waiting import wait_for
 
@@ -142,7 +142,7 @@ def test_tokens_in_headers_and_urls_are_in_no_output_error_or_log(website, caplo
 
 
 def local_browser(link):
-    httpx.get(link, follow_redirects=True, trust_env=False).raise_for_status()
+    web.get(link, follow_redirects=True).raise_for_status()
     return ""
 
 
@@ -165,7 +165,7 @@ def test_a_wrong_paste_is_asked_for_again_and_goes_nowhere(website, home):
     pastes = ["", "not an address", f"{website.origin}/token?state=other"]
 
     def remote_browser(link):
-        return pastes.pop() if pastes else httpx.get(link, trust_env=False).headers["location"]
+        return pastes.pop() if pastes else web.get(link).headers["location"]
 
     connect("site", website.url, oauth=OAuth(sign_in=remote_browser))
     assert (pastes, website.grants) == ([], ["authorization_code"])

@@ -13,13 +13,13 @@ import threading
 import traceback
 from pathlib import Path
 
-import httpx
 import pytest
 from mcp.client.oauth import RegisteredClient, ServerSettings
 
 from jupyter_mcp import connect
 from jupyter_mcp.client.errors import CallFailed, LoginRefused
 from jupyter_mcp.client.oauth import OAuth
+from support import web
 from support.node import on_loopback
 from support.programs import require
 
@@ -34,7 +34,7 @@ REFUSED = (
 
 def browse(link):
     """A person who signs in on another machine, and pastes the address at which they end."""
-    return httpx.get(link, trust_env=False).headers["location"]
+    return web.get(link).headers["location"]
 
 
 def sign_in_settings(scenario, context):

@@ -19,6 +19,7 @@ import pytest
 from jupyter_mcp.gateway.fixed_tools import FIXED_TOOLS
 from jupyter_mcp.gateway.folder import FOLDER_TOOLS
 from jupyter_mcp.protocol.link.announcement import discover
+from support import web
 from support.hosts import HttpHost, RpcError, error_of, text_of
 from support.oauth import access_token
 from support.servers import JupyterServer
@@ -256,7 +257,7 @@ def test_stdio_with_an_invalid_token_never_falls_back_to_the_owner(site):
 
 def status(url, method="POST", **headers):
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
-    with httpx.Client(trust_env=False, verify=False) as http:
+    with web.client(verify=False) as http:
         return http.request(method, url, json=body, headers=headers).status_code
 
 

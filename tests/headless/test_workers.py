@@ -7,6 +7,7 @@ import httpx
 import psutil
 import pytest
 
+from support import web
 from support.command import jupyter_mcp
 from support.hosts import ERAS, MODERN, TASKS, error_of, text_of
 from support.served import PRELUDE
@@ -187,7 +188,7 @@ def test_probes_are_public_and_metrics_need_the_owner_or_the_scope(pool):
     assert [pool.web.get(path).status_code for path in ("health", "ready")] == [200, 200]
     assert pool.web.get("metrics").status_code == 401
     assert [status(guest("ben")), status(guest("prom", "--scope", "metrics"))] == [403, 200]
-    assert httpx.post(pool.url, json={}, trust_env=False).status_code == 401
+    assert web.post(pool.url, json={}).status_code == 401
 
 
 def test_metrics_count_calls_and_keep_no_name_that_a_caller_made_up(pool):

@@ -9,6 +9,7 @@ import httpx
 import pytest
 from jupyter_client import BlockingKernelClient
 
+from support import web
 from support.command import jupyter_mcp
 from support.homes import environment, home_variables
 from support.hosts import ERAS, HttpHost, StdioHost, text_of
@@ -94,8 +95,7 @@ def users(tmp_path_factory):
     try:
         wait_for(lambda: process.poll() or "is now running" in log.read_text(), 150)
         assert process.poll() is None, log.read_text()
-        with httpx.Client(base_url=f"{url}/hub/api/", headers=login, trust_env=False) as hub:
-            hub.timeout = 120
+        with web.client(base_url=f"{url}/hub/api/", headers=login) as hub:
             for name in USERS:
                 hub.post(f"users/{name}").raise_for_status()
                 hub.post(f"users/{name}/server").raise_for_status()
@@ -131,7 +131,7 @@ def test_an_mcp_token_opens_nothing_else(users):
     login = {"Authorization": f"token {ana.mcp_token}"}
     for path in ("api/contents", "/hub/api/user"):
         url = httpx.URL(ana.url).join(path)
-        assert httpx.get(url, headers=login, trust_env=False).status_code == 403
+        assert web.get(url, headers=login).status_code == 403
 
 
 def test_a_desktop_host_reaches_the_hub_through_stdio(users, home):

@@ -3,10 +3,10 @@
 import json
 from contextlib import closing
 
-import httpx
 import pytest
 from websocket import WebSocketBadStatusException
 
+from support import web
 from support.cells import open_socket
 from support.servers import JupyterServer
 from support.waiting import wait_for
@@ -81,9 +81,7 @@ def test_an_authorizer_that_raises_gives_a_host_an_error_that_is_audited(
 ):
     headers = {"Authorization": f"token {jupyter.token}", "Cookie": f"role={role}"}
     ping = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
-    reply = httpx.post(
-        f"{jupyter.url}mcp", json=ping, headers=headers, timeout=120, trust_env=False
-    )
+    reply = web.post(f"{jupyter.url}mcp", json=ping, headers=headers)
     assert reply.status_code == status
     assert "Jupyter" in reply.json()["error"]["message"]
     assert "secret" not in reply.text
@@ -93,7 +91,7 @@ def test_an_authorizer_that_raises_gives_a_host_an_error_that_is_audited(
 def test_the_list_of_closed_notebooks_needs_a_login_and_does_not_count_as_activity(jupyter):
     url = f"{jupyter.url}jupyter-mcp/closed-notebooks"
     for headers in ({}, {"Authorization": f"token {OWNER_TOKEN}"}):
-        assert httpx.get(url, headers=headers, timeout=120, trust_env=False).status_code == 403
+        assert web.get(url, headers=headers).status_code == 403
     before = jupyter.api.get("api/status").json()["last_activity"]
     assert jupyter.api.get(url).json() == {"paths": []}
     assert jupyter.api.get("api/status").json()["last_activity"] == before

@@ -7,8 +7,7 @@ import subprocess
 import sys
 import threading
 
-import httpx
-
+from support import web
 from support.homes import environment
 
 HANDSHAKE, MODERN = "2025-11-25", "2026-07-28"
@@ -197,9 +196,7 @@ class HttpHost(Host):
         self.url = url
         login = {"Authorization": f"Bearer {token}"} if token else {}
         accept = {"Accept": "application/json, text/event-stream"}
-        self.http = httpx.Client(
-            headers=accept | login | (headers or {}), timeout=120, trust_env=False, verify=verify
-        )
+        self.http = web.client(headers=accept | login | (headers or {}), verify=verify)
         super().__init__(**options)
 
     def headers_for(self, message):

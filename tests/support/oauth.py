@@ -5,6 +5,8 @@ import hashlib
 
 import httpx
 
+from support import web
+
 VERIFIER = "v" * 43
 CHALLENGE = base64.urlsafe_b64encode(hashlib.sha256(VERIFIER.encode()).digest()).decode()[:43]
 CALLBACK = "https://client.example/callback"  # redirects are never followed
@@ -56,5 +58,5 @@ class OAuthClient:
 
 
 def access_token(url, guest_token):
-    with httpx.Client(trust_env=False) as http:
+    with web.client() as http:
         return OAuthClient(http, url).sign_in(guest_token)["access_token"]

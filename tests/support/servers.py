@@ -10,6 +10,7 @@ import httpx
 import nbformat
 from jupyter_client import BlockingKernelClient
 
+from support import web
 from support.homes import environment
 from support.kernels import Cells
 from support.waiting import wait_for
@@ -54,7 +55,7 @@ class JupyterServer:
             )
         self.url = f"http://127.0.0.1:{wait_for(self._port, 120)}{base_url}"
         headers = {"Authorization": f"token {self.token}"}
-        self.api = httpx.Client(base_url=self.url, headers=headers, timeout=120, trust_env=False)
+        self.api = web.client(base_url=self.url, headers=headers)
         wait_for(self._answers)
 
     def _port(self):

@@ -5,9 +5,9 @@ import re
 import subprocess
 import sys
 
-import httpx
 import psutil
 
+from support import web
 from support.homes import environment
 from support.hosts import HttpHost, StdioHost
 from support.waiting import wait_for
@@ -58,7 +58,7 @@ class Service:
                 stderr=log,
             )
         self.url = self.logged(r"Listening on (\S+)")[1]
-        self.web = httpx.Client(base_url=self.url.removesuffix("mcp"), trust_env=False, timeout=60)
+        self.web = web.client(base_url=self.url.removesuffix("mcp"))
 
     @property
     def log(self):

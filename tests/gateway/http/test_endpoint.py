@@ -12,6 +12,7 @@ import pytest
 from websocket import create_connection
 
 from jupyter_mcp.gateway.audit import SCHEMA_ID
+from support import web
 from support.hosts import MODERN, TASKS, RpcError, error_of, events, text_of
 from support.sites import GATED, HTTP_WAYS, WAYS, Gate, Site
 from support.waiting import wait_for
@@ -92,7 +93,7 @@ def test_each_fault_has_its_status_and_a_message(host, headers, status):
 def test_a_token_is_taken_in_three_forms(site, transport):
     token = site.owner_token
     forms = [("Authorization", f"Bearer {token}"), ("Authorization", f"token {token}")]
-    with httpx.Client(trust_env=False, verify=False) as http:
+    with web.client(verify=False) as http:
         for form in [*forms, ("X-Api-Key", token)]:
             assert http.post(site.urls[transport], json=PING, headers=[form]).status_code == 200
 

@@ -20,6 +20,7 @@ from jupyter_mcp.gateway.transports.port import PortServer
 from jupyter_mcp.protocol.auth.sign_ins import MAX_PER_GUEST, SignIns
 from jupyter_mcp.protocol.auth.tokens import Tokens
 from jupyter_mcp.protocol.options import ServeOptions
+from support import web
 from support.command import jupyter_mcp
 from support.oauth import CALLBACK, OAuthClient
 
@@ -37,7 +38,7 @@ class NoDocuments:
 
 @pytest.fixture(scope="module")
 def http():
-    with httpx.Client(trust_env=False, timeout=60) as http:
+    with web.client() as http:
         yield http
 
 

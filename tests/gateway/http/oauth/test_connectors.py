@@ -17,6 +17,7 @@ from mcp.client.auth import OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.auth import AuthorizationCodeResult, OAuthClientMetadata
 
+from support import web
 from support.browser import chromium
 from support.certificates import write_certificate
 from support.docs import examples
@@ -50,7 +51,7 @@ def site(tmp_path_factory):
         config = config.replace("listen 443", f"listen 127.0.0.1:{port}")
         for suffix in ("pem", "key"):
             config = config.replace(f"/etc/ssl/mcp.example.{suffix}", str(pem))
-        with run_nginx(home, config, port), httpx.Client(verify=trust, trust_env=False) as http:
+        with run_nginx(home, config, port), web.client(verify=trust) as http:
 
             def approve(link):
                 return http.post(link, data={"token": token}).headers["location"]
