@@ -19,6 +19,7 @@ from jupyter_mcp.protocol.jsonrpc import encode
 from jupyter_mcp.protocol.truncation import NOTICE_KEY
 from jupyter_mcp.redaction import REDACTED, secrets_in
 from jupyter_mcp.system.plain_text import terminal_text
+from jupyter_mcp.system.wording import whole_words
 
 Redactor = Callable[[Any], Any]
 Reporter = Callable[[BaseException, "CallRecord"], object]
@@ -156,7 +157,7 @@ def _abridged(value: Any, room: list[int]) -> Any:
     room[0] -= 10
     if isinstance(value, str):
         room[0] -= min(len(value), 1000)
-        return value if len(value) <= 1000 else value[:1000].rpartition(" ")[0] + "…"
+        return whole_words(value, 1000, "…")
     if not isinstance(value, dict | list):
         return value
     kept: dict[Any, Any] = {}

@@ -15,6 +15,7 @@ from jupyter_mcp.errors import UsageError
 from jupyter_mcp.kernel.definitions import Definition
 from jupyter_mcp.kernel.offers import Declaration, Offer, make_offer
 from jupyter_mcp.kernel.signatures.callables import past_bare_wrappers
+from jupyter_mcp.protocol.catalog import KINDS
 from jupyter_mcp.system.wording import did_you_mean
 
 
@@ -209,7 +210,7 @@ class Registry:
 
     def _declared(self, name: str) -> Declaration:
         """Return the options that the function `name` was registered with, or the defaults."""
-        for kind in ("tools", "resources", "templates", "prompts"):
+        for kind in KINDS:
             if binding := self._following.get((kind, name)):
                 return binding.offer.declared
         return Declaration()
