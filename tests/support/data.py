@@ -24,9 +24,9 @@ _ENGINE = Engine(Limits())  # one for all: starting DuckDB costs more than most 
 class Notebook:
     """Shares each of `variables`. `names` is its namespace."""
 
-    def __init__(self, limits=None, **variables):
+    def __init__(self, limits=None, recorder=None, **variables):
         self.names = dict(variables)
-        self.data = SharedData(self.names)
+        self.data = SharedData(self.names, recorder=recorder)
         self.data.engine = self.data.variables.engine = _ENGINE
         _ENGINE.limits = Limits(**limits or {})
         self.data.variables.share(*variables)

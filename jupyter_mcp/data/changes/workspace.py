@@ -5,7 +5,8 @@ still holds the tables that the preview started from, and then binds the names t
 undo does the same in reverse.
 
 Repeating an apply or an undo changes nothing and returns the first receipt, so a host can safely
-retry. Only one thread at a time may call the methods that change the store.
+retry. A cancel never comes between a commit and its cell in the notebook, or Run All would give
+other tables. Only one thread at a time may call the methods that change the store.
 """
 
 import secrets
@@ -24,6 +25,7 @@ from jupyter_mcp.data.databases.store import Change, History, Plan, Store, V
 from jupyter_mcp.data.sql.engine import SqlSession
 from jupyter_mcp.data.sql.names import find
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.kernel.interrupts import shielded
 
 
 class Recorder(Protocol):
@@ -148,9 +150,10 @@ class Workspace(Generic[V]):
         change_id = new_id("change")
         change = Change(change_id, plan.id, plan.kind, plan.summary, now(), caller, tables, point)
         changes = (*self.store.record.changes, change)
-        self._commit(History(self._plans_except(plan.id), changes), plan.after)
-        if self._recorder:
-            self._recorder.applied(change, plan)
+        with shielded():
+            self._commit(History(self._plans_except(plan.id), changes), plan.after)
+            if self._recorder:
+                self._recorder.applied(change, plan)
         return self._receipt(change, plan)
 
     def put(self, name: str, table: V, caller: str) -> None:
@@ -222,9 +225,10 @@ class Workspace(Generic[V]):
         undone = replace(change, undone_at=now(), undone_by=caller)
         record = self.store.record
         changes = tuple(undone if other is change else other for other in record.changes)
-        self._commit(replace(record, changes=changes), plan.before)
-        if self._recorder:
-            self._recorder.undone(undone)
+        with shielded():
+            self._commit(replace(record, changes=changes), plan.before)
+            if self._recorder:
+                self._recorder.undone(undone)
         return self._undo_receipt(undone, plan)
 
     def _undo_receipt(self, change: Change[V], plan: Plan[V]) -> Report:

@@ -420,6 +420,21 @@ def test_a_cancel_during_an_apply_leaves_it_whole():
     assert book.apply(plan)["change_id"] == book.data.history()[0]["change_id"]
 
 
+def test_a_cancel_never_comes_between_a_commit_and_its_cell():
+    def record(change, plan=None):
+        signal.raise_signal(signal.SIGINT)
+        recorded.append({"change_id": change.id})
+
+    recorded = []
+    recorder = SimpleNamespace(applied=record, undone=record)
+    book = Notebook(recorder=recorder, a=pd.DataFrame({"x": [1]}))
+    plan = book.preview("DELETE FROM a")
+    for step in (lambda: book.apply(plan), lambda: book.undo(recorded[0])):
+        with pytest.raises(Cancelled):
+            run_armed(SimpleNamespace(stopped=None), step)
+    assert (len(recorded), book.rows("FROM a")) == (2, [[1]])
+
+
 def test_a_report_that_would_not_fit_stores_no_plan():
     book = Notebook(t=pd.DataFrame({"x" * 1000: [1]}))
     with refused("LIMIT_EXCEEDED", "--max-result"):
