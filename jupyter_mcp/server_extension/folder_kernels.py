@@ -78,7 +78,10 @@ class FolderKernels:
             if not (known := self._grants.get(kernel_id)):
                 raise ToolError("The notebook was closed meanwhile.", "NOT_SERVING")
             old_link = self.requests.link(kernel_id)
-            await ensure_async(self._kernels.restart_kernel(kernel_id))
+            first_reply = await ensure_async(self._kernels.restart_kernel(kernel_id))
+            if asyncio.isfuture(first_reply):
+                # `grant` waits instead. If this kernel ended first, the future would log an error.
+                first_reply.cancel()
             if old_link:
                 old_link.peer.close()  # a child of the old kernel may be holding the socket open
         return await self.grant(kernel_id, known.rights)
