@@ -28,8 +28,8 @@ def main() -> int:
             print(f"{calls:,} calls in {seconds:.0f} s; next fault: {fault}", file=sys.stderr)
             yield hurried, fault
 
-    with tempfile.TemporaryDirectory() as home:
-        soak = Soak(Path(home), arguments.seed, arguments.patience)
+    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as outside:
+        soak = Soak(Path(home), arguments.seed, arguments.patience, Path(outside))
         soak.run(rounds(), min(arguments.round, arguments.calls))
     print(
         f"{soak.books.calls:,} calls in {time.monotonic() - started:.0f} s, seed {arguments.seed}"

@@ -4,6 +4,7 @@ import json
 import time
 from dataclasses import dataclass
 
+from jupyter_mcp.protocol.apps import EXTENSION, VIEW_KEY
 from soak.books import Finding
 from soak.lines import ONCE_RUNNING, answer
 from support.hosts import error_of, text_of
@@ -11,7 +12,7 @@ from support.hosts import error_of, text_of
 HURRIED_WAIT = 0.03
 BATCH = 3
 NOT_TOOLS = {"resource": "resources/read", "prompt": "prompts/get"}
-_CUT = "jupyter-mcp/cut"
+CUT = "jupyter-mcp/cut"
 _WORKERS = ("blocking", "awaiting", "threaded")
 _MIX = {
     "sync": 30,
@@ -19,6 +20,7 @@ _MIX = {
     "thread": 14,
     "frame": 6,
     "paged": 3,
+    "viewed": 2,
     "resource": 3,
     "prompt": 3,
     "reserved": 2,
@@ -58,6 +60,7 @@ def choose(random, hurried, is_guest):
         "thread": ("threaded", {"seconds": random.choice([0, 0.001])}),
         "frame": ("frame", {"rows": 20}),
         "paged": ("frame", {"rows": 250}),
+        "viewed": ("frame", {"rows": 250}),
         "resource": ("document", {}),
         "prompt": ("briefing", {}),
         "reserved": ("reserved", {"seconds": 0}, ("FORBIDDEN" if is_guest else "ok",)),
@@ -84,7 +87,62 @@ def run(errands):
     return [errand.finish(replies[errand.opening["id"]]) for errand in errands]
 
 
-class Errand:
+class Follower:
+    """Makes all the requests that one call takes. `nonce` names the call in findings."""
+
+    def __init__(self, line, books, nonce, meta=None):
+        self.line, self.nonce = line, nonce
+        self._books, self._meta = books, {"_meta": meta or {}}
+        self._give_up = time.monotonic() + line.patience
+
+    def ask(self, method, params, cancel=None):
+        """The last result, or None if a cancel came first. An answer to a question is raced too."""
+        result = self._request(method, params, cancel)
+        while cancel is not None and result and result.get("resultType") == "input_required":
+            answers = {"requestState": result["requestState"], **_responses(result)}
+            result = self._request(method, params | answers, cancel)
+        return result and self._follow(params, result)
+
+    def _message(self, method, params):
+        self._books.count(requests=method)
+        return self.line.message(method, params | self._meta)
+
+    def _request(self, method, params, cancel=None):
+        if time.monotonic() > self._give_up:
+            raise Finding("answers", f"{self.nonce} never ended")
+        reply = self.line.exchange(self._message(method, params), cancel)
+        if reply and "error" in reply:
+            raise Finding("outcomes", f"{self.nonce} was refused: {reply['error']}")
+        return reply and reply["result"]
+
+    def _follow(self, params, result, rejoin=False):
+        """Go on from the first `result` of a tool call to its last."""
+        while result.get("resultType") != "task":
+            more = {}
+            if result.get("resultType") == "input_required":
+                more = {"requestState": result["requestState"], **_responses(result)}
+            elif not result.get("isError") or error_of(result)["code"] != "STILL_RUNNING":
+                return result
+            elif rejoin:
+                self._books.count(waits="by a retry")
+                self._books.note_repeat(self.nonce)
+                rejoin = False  # among cells, each repeat may start anew and so never end
+            else:
+                self._books.count(waits="by its id")
+                params = {"name": "get_notebook_result", "arguments": error_of(result)["details"]}
+            result = self._request("tools/call", params | more)
+        self._books.count(waits="as a task")
+        return self._poll(result["taskId"])
+
+    def _poll(self, task_id):
+        while "result" not in (task := self._request("tasks/get", {"taskId": task_id})):
+            if task["status"] == "input_required":
+                self._request("tasks/update", {"taskId": task_id, **_responses(task)})
+            time.sleep(HURRIED_WAIT)
+        return task["result"]
+
+
+class Errand(Follower):
     """One planned call, with all the requests that it takes.
 
     Args:
@@ -92,13 +150,11 @@ class Errand:
     """
 
     def __init__(self, line, books, notebook, nonce, plan, *, progress=False, rejoin=False):
-        self.line, self.nonce, self.plan = line, nonce, plan
-        self._books, self._rejoin = books, rejoin
+        wants_progress = progress or plan.cancel is ONCE_RUNNING
+        super().__init__(line, books, nonce, {"progressToken": nonce} if wants_progress else {})
+        self.plan, self._rejoin = plan, rejoin
         self._source = f"{notebook.name} {nonce}"
         self._edition = notebook.edition
-        self._give_up = time.monotonic() + line.patience
-        wants_progress = progress or plan.cancel is ONCE_RUNNING
-        self._meta = {"_meta": {"progressToken": nonce} if wants_progress else {}}
         self._params = {
             "name": plan.function if line.is_guest else f"{notebook.name}_{plan.function}",
             "arguments": {"nonce": nonce, **plan.arguments},
@@ -136,18 +192,6 @@ class Errand:
         if got != wanted:
             raise Finding("belonging", f"{self.nonce} got {str(got)[:500]}")
 
-    def _message(self, method, params):
-        self._books.count(requests=method)
-        return self.line.message(method, params | self._meta)
-
-    def _request(self, method, params):
-        if time.monotonic() > self._give_up:
-            raise Finding("answers", f"{self.nonce} never ended")
-        reply = self.line.exchange(self._message(method, params))
-        if "error" in reply:
-            raise Finding("outcomes", f"{self.nonce} was refused: {reply['error']}")
-        return reply["result"]
-
     def _read(self, reply):
         match reply:
             case {"error": {"data": {"code": code}}}:
@@ -159,42 +203,25 @@ class Errand:
                 return "ok"
         return str(reply)
 
-    def _follow(self, params, result, rejoin=False):
-        """Go on from the first `result` of a tool call to its last."""
-        while result.get("resultType") != "task":
-            more = {}
-            if result.get("resultType") == "input_required":
-                more = {"requestState": result["requestState"], **_responses(result)}
-            elif not result.get("isError") or error_of(result)["code"] != "STILL_RUNNING":
-                return result
-            elif rejoin:
-                self._books.count(waits="by a retry")
-                self._books.note_repeat(self.nonce)
-                rejoin = False  # among cells, each repeat may start anew and so never end
-            else:
-                self._books.count(waits="by its id")
-                params = {"name": "get_notebook_result", "arguments": error_of(result)["details"]}
-            result = self._request("tools/call", params | more)
-        self._books.count(waits="as a task")
-        return self._poll(result["taskId"])
-
-    def _poll(self, task_id):
-        while "result" not in (task := self._request("tasks/get", {"taskId": task_id})):
-            if task["status"] == "input_required":
-                self._request("tasks/update", {"taskId": task_id, **_responses(task)})
-            time.sleep(HURRIED_WAIT)
-        return task["result"]
-
     def _page_through(self, result):
-        rows = json.loads(text_of(result))["rows"]
-        while (cut := result.get("_meta", {}).get(_CUT)) and cut["next_offset"]:
+        """Get all the rows as a model does, or sorted downwards as the view does."""
+        wanted = [[self._source, row] for row in range(self.plan.arguments["rows"])]
+        rows, cut = json.loads(text_of(result))["rows"], result.get("_meta", {}).get(CUT)
+        if self.plan.kind == "viewed":
+            parts = result["_meta"].get(VIEW_KEY, [])
+            has_views = EXTENSION in self.line.capabilities.get("extensions", {})
+            self._expect([part["id"] for part in parts], [cut["id"]] if has_views else [])
+            rows, cut = [], {"id": f"{cut['id']}.view.1.down", "next_offset": 0}
+            wanted.reverse()
+        while cut and cut["next_offset"] is not None:
             arguments = {"id": cut["id"], "offset": cut["next_offset"]}
             params = {"name": "get_notebook_result", "arguments": arguments}
             result = self._follow(params, self._request("tools/call", params))
             if result.get("isError"):
                 return f"{error_of(result)['code']} for a page"
             rows += json.loads(text_of(result))["rows"]
-        self._expect(rows, [[self._source, row] for row in range(self.plan.arguments["rows"])])
+            cut = result.get("_meta", {}).get(CUT)
+        self._expect(rows, wanted)
         return "ok"
 
 

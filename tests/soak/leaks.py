@@ -3,6 +3,8 @@
 import json
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,11 +12,10 @@ import psutil
 
 from jupyter_mcp.gateway.http.replies import _MAX_UNCLAIMED
 from jupyter_mcp.gateway.settings import MCPGateway
-from jupyter_mcp.kernel.call_log import KEPT_CALLS
 from jupyter_mcp.kernel.results.page_store import KEPT_PER_OWNER
 from soak.books import Finding
 from soak.calls import BATCH
-from soak.world import SEATS
+from soak.world import SEATS, processes_in
 
 _TASKS = MCPGateway().max_kept + BATCH * len(SEATS)
 _BOUNDS = {
@@ -25,14 +26,14 @@ _BOUNDS = {
     "table HttpSession.running": 0,
     "table _SocketPeer._pending": 0,
     "table _LocalPeer._pending": 0,
-    "table GatewayLinks.open": 4,
-    "table Notebooks.all": 2,
+    "table GatewayLinks.open": 5,
+    "table Notebooks.all": 4,
     "table View.memo": 20,  # one for each tool and list, since the latest change to any
-    "table CallLog._records": KEPT_CALLS,
     "table PageStore._kept": 2 * KEPT_PER_OWNER,  # the owner's and the guest's
     "table TaskStore.by_id": _TASKS,
     "table TaskStore._by_call": _TASKS,
     "table TaskStore._retries": _TASKS,  # a host that cancels may miss its STILL_RUNNING
+    "table KernelLink.repeatable": _TASKS,
     "table HttpSession.event_histories": _MAX_UNCLAIMED,
     "table EventHistory._histories": _MAX_UNCLAIMED,
     "threads jupyter_mcp tool": 64,
@@ -41,8 +42,19 @@ _BOUNDS = {
 }
 """What has a known greatest size at rest. All else is held to its size when it was first seen."""
 
+_PER_CHANGE = {
+    "table Keeper._times",
+    "table Journal.entries",
+    "table ChangeCells._cells",
+    "table ChangeCells._outcomes",
+    "table History.changes",
+    "table OwnSql._changes",
+    "table Runner._indexes",
+}
+"""What may have one entry for each change that was asked for, to a table or a notebook."""
+
 _SPARE_ENTRIES = 8  # for caches that fill late
-_SPARE_OTHERS = 2  # threads, tasks and descriptors that a library opens on first need
+_SPARE_OTHERS = 4  # threads, tasks and descriptors opened on need, as for the process that draws
 _SPARE_BLOCKS = 40_000
 _BLOCKS_PER_CELL = 30  # IPython keeps each cell's source and code
 _SPARE_BYTES = 64 << 20
@@ -50,20 +62,22 @@ _SPARE_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class Reading:
-    """One process at rest, after `calls` calls and `cells` cells in the whole soak."""
+    """One process at rest, after that many `calls`, `cells` and `changes` in the whole soak."""
 
     sizes: dict
     blocks: int
     resident: int
+    modules: int
     calls: int
     cells: int
+    changes: int
 
 
 class Leaks:
     """Adds what it finds to the books.
 
     Attributes:
-        lives: The first and the latest reading of each process, by role and pid.
+        lives: For each role and pid, the first reading since the last import, and the latest.
     """
 
     def __init__(self, world, books, patience):
@@ -74,7 +88,9 @@ class Leaks:
     def check(self):
         """What ends by itself gets time to: a stopped thread, or a connection that is closing."""
         looks = [partial(self._excess, *process) for process in self._world.pids.items()]
-        self._settle(*looks, self._strays, partial(self._announcements, 2))
+        authors = len(self._world.folders)
+        looks += [partial(self._strays, 1), partial(self._announcements, 2 + authors)]
+        self._settle(*looks)
         seen = {name for usual in self._usual.values() for name in usual}
         # Only a bound of 0 is tighter than the usual. The others' holders may not exist at rest.
         for name in _BOUNDS.keys() - seen:
@@ -82,15 +98,20 @@ class Leaks:
                 self._books.findings.append(Finding("soak", f"no {name}: was it renamed?"))
 
     def check_stopped(self):
-        self._settle(partial(self._announcements, 0))
+        self._world.dismiss_outside_host()
+        self._settle(partial(self._announcements, 0), partial(self._strays, 0))
 
     def _settle(self, *looks):
         give_up = time.monotonic() + self._patience
-        for look in looks:
+
+        def settle(look):
             while (findings := list(look())) and time.monotonic() < give_up:
-                time.sleep(0.5)
+                time.sleep(0.2)
                 self._world.nudge()
-            self._books.findings += findings
+            self._books.findings.extend(findings)
+
+        with ThreadPoolExecutor(len(looks)) as pool:
+            list(pool.map(settle, looks))
 
     def _announcements(self, serving):
         files = list((self._world.home / "runtime" / "mcp").glob("*.json"))
@@ -100,30 +121,45 @@ class Leaks:
     def _read(self, pid):
         port = int((self._world.home / f"probe-{pid}").read_text())
         with socket.create_connection(("127.0.0.1", port)) as probe, probe.makefile() as file:
-            blocks, sizes = json.load(file)
+            blocks, modules, sizes = json.load(file)
         process = psutil.Process(pid)
         cells = self._books.tallies["cells"].total()
         sizes["descriptors"] = process.num_fds()
-        return Reading(sizes, blocks, process.memory_info().rss, self._books.calls, cells)
+        changes = self._books.tallies["changes"].total()
+        resident = process.memory_info().rss
+        return Reading(sizes, blocks, resident, modules, self._books.calls, cells, changes)
 
     def _excess(self, role, pid):
         now = self._read(pid)
         first = self.lives.get((role, pid), [now])[0]
+        if now.modules != first.modules:  # a late import takes memory, and is no leak
+            first = now
         self.lives[role, pid] = first, now
         # A restarted process is held to the sizes of the first in its role.
         usual = self._usual.setdefault(role, {})
+        bounds = _BOUNDS | dict.fromkeys(_PER_CHANGE, now.changes)
         for name, size in now.sizes.items():
             spare = _SPARE_ENTRIES if name.startswith("table") else _SPARE_OTHERS
-            if size > (most := _BOUNDS.get(name, usual.setdefault(name, size) + spare)):
+            if size > (most := bounds.get(name, usual.setdefault(name, size) + spare)):
                 yield Finding(name.split()[0], f"{role} has {name} at {size}, not {most}")
         cells = now.cells - first.cells if role.endswith("kernel") else 0
         blocks, resident = now.blocks - first.blocks, now.resident - first.resident
         if blocks > _SPARE_BLOCKS + _BLOCKS_PER_CELL * cells or resident > _SPARE_BYTES:
             yield Finding("memory", f"{role} grew by {blocks:,} blocks and {resident:,} bytes")
 
-    def _strays(self):
-        # All start in the home, and an orphan keeps its folder when it loses its parent.
-        known = self._world.pids.values()
-        for process in psutil.process_iter(["cwd", "cmdline"]):
-            if process.info["cwd"] == str(self._world.home) and process.pid not in known:
-                yield Finding("processes", f"{process.info['cmdline']} is left over")
+    def _strays(self, open_notebooks):
+        """Each folder has `open_notebooks` kernels, and a kernel at most one drawing process."""
+        world = self._world
+        known = world.pids.values()
+        drawing = {world.steady.pid, world.frail.pid}
+        for process in processes_in(world.home):
+            with suppress(psutil.NoSuchProcess):
+                if process.ppid() in drawing and "png_worker.py" in str(process.cmdline()):
+                    drawing.remove(process.ppid())
+                elif process.pid not in known:
+                    yield Finding("processes", f"{process.cmdline()} is left over")
+        for folder in world.folders.values():
+            if (kernels := len(processes_in(folder))) != open_notebooks:
+                yield Finding("processes", f"{folder.name} has {kernels} kernels")
+        if (servers := len(world.started_servers())) != (open_notebooks if world.is_long else 0):
+            yield Finding("processes", f"--folder has {servers} servers running")

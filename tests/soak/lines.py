@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 from soak.books import Finding
+from support.apps import APPS
 from support.hosts import MODERN, Host, HttpHost, StdioHost
 
 ONCE_RUNNING = "at its first report of progress"
@@ -22,7 +23,9 @@ class Closed(Exception):
 
 
 def answer(method, params):
-    """What the person at each host says to a question: its own words."""
+    """What the person at each host says to a question: yes, or else its own words."""
+    if params["requestedSchema"]["properties"]["value"]["type"] == "boolean":
+        return {"action": "accept", "content": {"value": True}}
     return {"action": "accept", "content": {"value": params["message"]}}
 
 
@@ -37,22 +40,26 @@ def _progress_tokens(message):
 
 
 def _own_progress(message, report):
-    """Progress tokens are nonces, and each function reports its nonce."""
-    token = report["params"]["progressToken"]
-    if token != report["params"]["message"] or token not in _progress_tokens(message):
+    """Progress tokens are nonces, and each function reports its nonce.
+
+    Return whether the report is the function's, and not the kernel's word on a call that waits.
+    """
+    token, text = report["params"]["progressToken"], report["params"]["message"]
+    if token not in _progress_tokens(message) or (text != token and "call-" in text):
         raise Finding("belonging", f"{message} got {report}")
+    return text == token
 
 
 class StdioLine(StdioHost):
     """Several threads may use it at once. With a `url`, it is a guest's relay to there."""
 
-    def __init__(self, home, version, patience, findings, url=None, token=None):
+    def __init__(self, home, version, patience, findings, *words, url=None, token=None):
         self.way, self.is_guest = "relay" if url else "stdio", bool(url)
         self.patience, self._findings, self._url = patience, findings, url
         self._inboxes, self._tokens = {}, {}
         self._ended = False
-        words, env = (["--url", url], {"JUPYTER_MCP_TOKEN": token}) if url else ([], {})
-        super().__init__(home, *words, env=env, version=version, answer=answer)
+        words, env = (["--url", url], {"JUPYTER_MCP_TOKEN": token}) if url else (words, {})
+        super().__init__(home, *words, env=env, version=version, answer=answer, capabilities=APPS)
 
     def _read(self):
         for line in self.process.stdout:
@@ -92,8 +99,7 @@ class StdioLine(StdioHost):
             time.sleep(cancel)
             self._cancel(message, inbox)
         while "method" in (heard := self._next(message, inbox)):
-            _own_progress(message, heard)
-            if cancel is ONCE_RUNNING:
+            if _own_progress(message, heard) and cancel is ONCE_RUNNING:
                 self._cancel(message, inbox)
         return heard or None
 
@@ -179,8 +185,8 @@ class HttpLine(Host):
                     elif heard["method"] != "notifications/progress":
                         self._hear(heard)
                     else:
-                        _own_progress(message, heard)
-                        if cancel is ONCE_RUNNING and self._cancel(message):
+                        is_running = _own_progress(message, heard)
+                        if is_running and cancel is ONCE_RUNNING and self._cancel(message):
                             return None
         if len(answers) > 1 or (not answers and cancel is None):
             raise Finding("answers", f"{message} got {answers}")

@@ -14,6 +14,7 @@ NAME = Path(os.environ["JPY_SESSION_NAME"]).stem
 LEDGER = os.open("ledger", os.O_WRONLY | os.O_APPEND)  # unbuffered, so a kill loses nothing
 LIMIT = 0.004
 in_cell = False
+entries = pd.DataFrame({"nonce": pd.Series(dtype=str)})
 
 
 def note(event, nonce):
@@ -84,7 +85,7 @@ def limited_threaded(nonce: str, seconds: float | None, ctx: Context):
 
 
 @tool
-def frame(nonce: str, rows: int):
+def frame(nonce: str, rows: int) -> pd.DataFrame:
     begin(nonce)
     return pd.DataFrame({"source": f"{NAME} {nonce}", "row": range(rows)})
 

@@ -39,7 +39,8 @@ def _answer(listener):
     while True:
         with listener.accept()[0] as connection:
             gc.collect()
-            connection.sendall(json.dumps([sys.getallocatedblocks(), _census()]).encode())
+            reading = sys.getallocatedblocks(), len(sys.modules), _census()
+            connection.sendall(json.dumps(reading).encode())
 
 
 def _census():
@@ -52,7 +53,7 @@ def _census():
     sizes, users = Counter(), vars(sys.modules["__main__"])  # IPython adds to it for each cell
     for holder, attributes in holders:
         for name, value in attributes.copy().items():
-            if isinstance(value, _TABLES) and not name.startswith("__") and value is not users:
+            if _can_grow(value) and not name.startswith("__") and value is not users:
                 sizes[f"table {holder}.{name}"] = max(sizes[f"table {holder}.{name}"], len(value))
     peers = {o for o in objects if Peer in type(o).__mro__}
     peers -= {o.call.link.peer for o in objects if type(o) is Task}
@@ -62,6 +63,10 @@ def _census():
         pool = re.fullmatch(r"(.+)_\d+", thread.name)
         sizes[f"threads {pool[1]}" if pool else "threads"] += 1
     return sizes
+
+
+def _can_grow(value):
+    return isinstance(value, _TABLES) and getattr(value, "maxlen", None) is None
 
 
 def _is_ours(module):

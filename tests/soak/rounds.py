@@ -10,10 +10,14 @@ import time
 import traceback
 from random import Random
 
+from soak.authors import Author
 from soak.books import Books, Finding
 from soak.calls import BATCH, NOT_TOOLS, Errand, Plan, choose, run
+from soak.changes import Changes
 from soak.leaks import Leaks
 from soak.lines import Closed
+from soak.sign_ins import SignIns
+from soak.viewers import Viewer
 from soak.world import FAULTS, SEATS, World
 from support.hosts import MODERN
 
@@ -26,12 +30,14 @@ class Soak:
 
     Args:
         patience: Seconds after which something that must happen counts as lost.
+        outside: An empty folder outside `home`, which makes this the long form. A host then has
+            its own Jupyter Server started there, and the steps that start processes are repeated.
     """
 
-    def __init__(self, home, seed, patience=120):
+    def __init__(self, home, seed, patience=120, outside=None):
         self.books = Books(home)
         self._seed, self._patience = seed, patience
-        self._world = World(home.resolve(), self.books, patience)
+        self._world = World(home.resolve(), self.books, patience, outside and outside.resolve())
         self.leaks = Leaks(self._world, self.books, patience)
         self._lines, self._lives = [None] * len(SEATS), [None] * len(SEATS)
         self._nonces = itertools.count()
@@ -39,23 +45,37 @@ class Soak:
     def run(self, rounds, calls):
         """Play `rounds`, each a pace and a fault, with `calls` in each, until the first finding."""
         with self._world as world:
+            common = world, self.books, self._patience
+            self._workflows = [Changes(*common), SignIns(*common), Viewer(*common, "steady")]
+            self._workflows += [Author(*common, door) for door in world.folders]
+            self._workflows += [Viewer(*common, "frail")] if world.is_long else []
             for number, (hurried, fault) in enumerate(rounds):
                 self._play(f"{self._seed} {number}", calls, hurried, fault)
+                if not self.books.findings:
+                    self._join([self._start(each.check) for each in self._workflows])
                 if not self.books.findings:
                     self.leaks.check()
                 self.books.audit()
                 if self.books.findings:
                     return
+            self._set_pace(hurried=False)
+            self._join([self._start(each.leave) for each in self._workflows])
+            if self.books.findings:
+                return
             for user in (world.steady, world.frail):
                 user.cells.run("server.stop()")
             self.leaks.check_stopped()
 
+    def _set_pace(self, hurried):
+        world = self._world
+        world.hurried = hurried
+        self._join([self._start(user.serve, hurried) for user in (world.steady, world.frail)])
+        self._join([self._start(self._greet, seat) for seat in range(len(SEATS))])
+
     def _play(self, seed, calls, hurried, fault):
         world, seats = self._world, range(len(SEATS))
         self.books.count(rounds="hurried" if hurried else "patient")
-        world.hurried = hurried
-        self._join([self._start(user.serve, hurried) for user in (world.steady, world.frail)])
-        self._join([self._start(self._greet, seat) for seat in seats])
+        self._set_pace(hurried)
         world.down = ()
         self._due, self._struck, self._over = (threading.Event() for _ in range(3))
         self._strike_at = self.books.calls + Random(seed).uniform(0.1, 0.5) * calls
@@ -65,6 +85,8 @@ class Soak:
             self._start(self._use, world.steady, Random(f"{seed} steady")),
             self._start(self._use_and_strike, Random(f"{seed} frail"), fault),
         ]
+        for number, workflow in enumerate(self._workflows):
+            users.append(self._start(self._use, workflow, Random(f"{seed} w{number}")))
         self._join(hosts)
         self._over.set()
         self._join(users)
@@ -89,8 +111,15 @@ class Soak:
             thread.join()
 
     def _use(self, user, random, until=None):
+        """Have a user or a workflow work, until the round is over or `until` is set.
+
+        The first round waits for each step of a workflow, since it sets the usual for `Leaks`.
+        """
         user.work(random)
-        while not (until or self._over).wait(random.uniform(0, 0.5)) and not self._over.is_set():
+        while not user.is_warm and not self.books.findings:
+            user.work(random)
+        until = until or self._over
+        while not until.wait(random.uniform(0, user.PAUSE)) and not self._over.is_set():
             user.work(random)
 
     def _use_and_strike(self, random, fault):
