@@ -369,7 +369,8 @@ def test_a_change_is_approved_in_the_tab_listed_and_undone(tab, host):
     wait_for(lambda: "sales" not in succeed(host, "list_variables"))
 
 
-def test_one_click_installs_a_host_and_says_on_which_machine(jupyter, tab):
+def test_one_click_installs_a_host_and_says_on_which_machine(jupyter, tab, host):
+    succeed(host, "describe", code="seen")
     machine = socket.gethostname()
     group = f"Connect a host on {machine}"
     tab.section("Hosts")
