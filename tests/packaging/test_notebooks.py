@@ -41,6 +41,7 @@ def test_each_notebook_runs_from_top_to_bottom_with_no_warning(home, name):
     cells = execute(home, name)
     outputs = [output for cell in cells.values() for output in cell.get("outputs", ())]
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    assert "Last error" not in str(cells["final-card"].outputs)
     for cell, kind, part in SHOWN.get(name, ()):
         assert any(part in output.get("data", {}).get(kind, "") for output in cells[cell].outputs)
 

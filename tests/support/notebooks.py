@@ -11,8 +11,14 @@ from support.programs import ROOT
 
 
 def execute(home, name, python=sys.executable):
-    """Run a copy of a notebook to its end in that Python's kernel, and give its cells by id."""
+    """Run a copy of a notebook to its end in that Python's kernel, and give its cells by id.
+
+    The copy ends with the cell `final-card`, which shows the status card.
+    """
     folder = shutil.copytree(ROOT / "notebooks", home / "notebooks")
+    notebook = nbformat.read(folder / name, 4)
+    notebook.cells.append(nbformat.v4.new_code_cell("%mcp status", id="final-card"))
+    nbformat.write(notebook, folder / name)
     script = "from nbclient.cli import main; main()"
     done = subprocess.run(
         [python, "-c", script, "--inplace", name],
