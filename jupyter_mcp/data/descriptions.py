@@ -14,6 +14,7 @@ from typing import Any
 
 from jupyter_mcp.data.frames.libraries import as_frame
 from jupyter_mcp.protocol.values.encoding import shorten, well_formed
+from jupyter_mcp.protocol.values.libraries import package_of
 from jupyter_mcp.redaction import REDACTED, is_secret_name, scrub
 
 _ITEMS = 10
@@ -30,7 +31,7 @@ _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}
 def type_name(value: object) -> str:
     """Return a short name such as `pandas.DataFrame`. Builtin and notebook types get no package."""
     kind = type(value)
-    package = str(kind.__module__).partition(".")[0].lstrip("_")
+    package = package_of(kind).lstrip("_")
     return kind.__name__ if package in ("builtins", "main__") else f"{package}.{kind.__name__}"
 
 

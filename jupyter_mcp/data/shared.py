@@ -202,9 +202,7 @@ class SharedData:
         return entries
 
     def remove(self, name: str) -> bool:
-        """Stop sharing a variable, or close the workspace file. Return False if `name` is not
-        shared.
-        """
+        """Stop sharing a variable, or close the workspace file. Return False for any other name."""
         if name in self.variables.shared or name in self.variables.given:
             self.variables.withdraw(name)
             self.workspaces()[VARIABLES].forget(name)

@@ -37,7 +37,7 @@ class RowTracker:
         self.moves: str | None = None
 
     def store(self, query: str) -> Positions:
-        """Keep the result of `query` in a new table."""
+        """Keep the result of `query` in a new table, and return that table's name and row count."""
         table = f"scratch.tracking.records_{next(_numbers)}"
         create = f"CREATE SCHEMA IF NOT EXISTS scratch.tracking; CREATE TABLE {table} AS {query}"
         return Positions(table, self._cursor.execute(create).fetchall()[0][0])

@@ -21,7 +21,7 @@ from jupyter_mcp.data.sql.parser import parse
 from jupyter_mcp.data.sql.references import Words
 from jupyter_mcp.data.sql.rows import Bounds, Rows, fetch
 from jupyter_mcp.data.sql.streams import stream_table
-from jupyter_mcp.data.sql.zone_names import ZONED_TYPES, database_zone, zone_name
+from jupyter_mcp.data.sql.zone_names import database_zone, zone_name, zoned_columns
 
 _TABLES = """
     SELECT database_name, schema_name, table_name, is_view FROM (
@@ -74,9 +74,7 @@ class DuckDBConnection(SharedConnection, EngineDatabase[str]):
     def zones(self, table: str) -> Mapping[str, str]:
         with self._cursor() as cursor:
             zone = zone_name(database_zone(cursor))
-            relation = cursor.sql(f"FROM {table}")
-            kinds = zip(column_names(relation.columns), map(str, relation.types), strict=True)
-            return {name: zone for name, kind in kinds if kind in ZONED_TYPES}
+            return dict.fromkeys(zoned_columns(cursor.sql(f"FROM {table}")), zone)
 
     def user_in_transaction(self) -> bool:
         try:

@@ -68,7 +68,7 @@ def read_csv(content: str, reading: Reading, limits: Limits) -> Grid:
 def _lines(
     content: str, delimiter: str, skip: int, strict: bool = True
 ) -> Iterator[tuple[int, str]]:
-    """Yield the entries of `_Lines`, after `skip` lines."""
+    """Yield the line number and the NUL-separated cells of each filled row, after `skip` lines."""
     # This limit applies to the whole process, including the user's code, so never lower it.
     csv.field_size_limit(max(csv.field_size_limit(), len(content)))
     # `StringIO` would first copy the whole text at four bytes a character.
@@ -91,9 +91,7 @@ def _lines(
 
 
 def _detect_delimiter(content: str, skip: int) -> str:
-    """Return the delimiter that splits the first rows most evenly, giving most weight to the
-    header.
-    """
+    """Return the delimiter that splits the first rows most evenly. The header counts most."""
     scores = {}
     for delimiter in _DELIMITERS:
         try:
@@ -234,9 +232,7 @@ def _check_repeated_header(lines: _Lines) -> None:
 
 
 def _check_lengths(lines: _Lines, needed: int, delimiter: str) -> None:
-    """Refuse a row that has fewer than `needed` fields, or has a value beyond the first row's
-    width.
-    """
+    """Refuse a row with fewer than `needed` fields, or a value beyond the first row's width."""
     start = next(iter(lines))
     width = len(_cells(lines[start]))
     for number, row in lines.items():

@@ -52,9 +52,7 @@ class Import:
     def read(
         cls, table: str, form: Format, content: str, reading: Reading, limits: Limits
     ) -> "Import":
-        """Parse `content`. This uses no kernel state, so it can run on any thread while a cell
-        runs.
-        """
+        """Parse `content`. This uses no kernel state, so any thread may call it during a cell."""
         grid = read_grid(content, form, reading, limits)
         names = column_names(grid.labels)
         notes = [

@@ -22,7 +22,7 @@ from jupyter_mcp.data.sql.engine import SqlSession
 from jupyter_mcp.data.sql.names import column_names, literal, quote
 from jupyter_mcp.data.sql.references import Words
 from jupyter_mcp.data.sql.streams import stream_table
-from jupyter_mcp.data.sql.zone_names import UTC, ZONED_TYPES
+from jupyter_mcp.data.sql.zone_names import UTC, zoned_columns
 
 _PARQUET = re.compile(r".*\.(parquet|parq|pq)", re.I | re.S)
 _CSV = re.compile(r".*\.[ct]sv(\.gz|\.zst)?", re.I | re.S)
@@ -70,8 +70,7 @@ class FileTable(LazyTable):
             select = self._select(new_cursor())
             relation = new_cursor().sql(select)
             stream_table(new_cursor, select, session.cursor, name, words)
-        kinds = zip(column_names(relation.columns), map(str, relation.types), strict=True)
-        self._zones = {column: UTC for column, kind in kinds if kind in ZONED_TYPES}
+        self._zones = dict.fromkeys(zoned_columns(relation), UTC)
         return {}
 
     def zones(self) -> Mapping[str, str]:

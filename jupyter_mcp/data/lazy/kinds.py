@@ -16,6 +16,7 @@ from jupyter_mcp.data.sql.categories import Orders
 from jupyter_mcp.data.sql.engine import SqlSession
 from jupyter_mcp.data.sql.references import Words
 from jupyter_mcp.errors import ToolError
+from jupyter_mcp.protocol.values.libraries import package_of
 
 Table = Frame | LazyTable
 
@@ -76,7 +77,7 @@ def why_no_table(name: str, value: object) -> str:
     table = as_table(value)
     if isinstance(table, LazyTable) and (problem := table.problem()):
         return problem
-    package = str(type(value).__module__).partition(".")[0].lstrip("_")
+    package = package_of(type(value)).lstrip("_")
     if package in ("duckdb", "ibis") and not find_spec("pyarrow"):
         return "install pyarrow"
     if type(value) is str:

@@ -1,5 +1,4 @@
-"""Keeps the order of categories in SQL, and refuses SQL that would rank them alphabetically
-instead.
+"""Keeps the order of categories in SQL, and refuses SQL that would rank them alphabetically.
 
 DuckDB sorts an ENUM in its declared order, as frames sort categories. But beside any text, such as
 `'small'` in `size > 'small'` or in `coalesce(size, 'small')`, DuckDB silently casts the ENUM to

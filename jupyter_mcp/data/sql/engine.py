@@ -41,7 +41,8 @@ class Engine:
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        # By whether it may open files: a database, after the memory limit and files that it has.
+        # The last database that may open files (True) and the last that may not (False), each
+        # with the memory limit and the files for which it was made.
         self._databases: dict[bool, tuple[tuple[int, frozenset[str]], Cursor]] = {}
         self._request_lock = threading.Lock()
 
@@ -145,9 +146,7 @@ class SqlSession:
         return database
 
     def use_scratch(self) -> None:
-        """Create new tables in the in-memory database `scratch`, which is dropped after the
-        request.
-        """
+        """Create new tables in the in-memory database `scratch`, which lasts for this request."""
         self._has_scratch = True
         self.cursor.execute("ATTACH ':memory:' AS scratch; USE scratch")
 

@@ -65,8 +65,7 @@ def check_statement(
     views: Collection[str],
     zone: str,
 ) -> Mapping[str, str]:
-    """Set the session's time zone for `statement`, or raise `ToolError` if its result could be
-    wrong.
+    """Set the session's time zone for `statement`. Raise `ToolError` if its result may be wrong.
 
     Return the time zone of each column that the statement writes zoned times to.
 

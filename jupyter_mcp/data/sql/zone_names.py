@@ -7,6 +7,8 @@ from functools import cache
 
 import duckdb
 
+from jupyter_mcp.data.sql.names import column_names
+
 UTC = "UTC"
 ZONED_TYPES = ("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ_NS")
 
@@ -49,6 +51,12 @@ def _local_zone() -> str:
 
 def database_zone(cursor: duckdb.DuckDBPyConnection) -> str:
     return str(cursor.execute("SELECT current_setting('TimeZone')").fetchall()[0][0])
+
+
+def zoned_columns(relation: duckdb.DuckDBPyRelation) -> list[str]:
+    """Return the SQL names of the columns that hold times with a zone."""
+    columns = zip(column_names(relation.columns), relation.types, strict=True)
+    return [name for name, sql_type in columns if str(sql_type) in ZONED_TYPES]
 
 
 def known_to_python(zone: str) -> str:
