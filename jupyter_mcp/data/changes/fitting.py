@@ -7,19 +7,16 @@ instead, and starts with a notice that says which.
 from collections.abc import Iterator
 
 from jupyter_mcp.data.changes.reports import Report, without_samples
-from jupyter_mcp.protocol.values.encoding import dumps, shorten
+from jupyter_mcp.data.sql.rows import json_length
+from jupyter_mcp.protocol.values.encoding import shorten
 
 _ECHOED_SQL = 500  # characters
-
-
-def json_bytes(data: object) -> int:
-    return len(dumps(data).encode())
 
 
 def fit_report(report: Report, room: float) -> Report:
     """Return the fullest form of a report that has at most `room` bytes, or else the shortest."""
     for form in _ever_shorter(report):
-        if json_bytes(form) <= room:
+        if json_length(form) <= room:
             break
     return form
 

@@ -17,13 +17,14 @@ from typing import Any, Generic, Protocol
 
 from jupyter_mcp.data.changes import history, reports
 from jupyter_mcp.data.changes.diff import diff_since
-from jupyter_mcp.data.changes.fitting import fit_report, json_bytes
+from jupyter_mcp.data.changes.fitting import fit_report
 from jupyter_mcp.data.changes.preview import NewCategory, Preview
 from jupyter_mcp.data.changes.reports import Report
 from jupyter_mcp.data.changes.staging import stage
 from jupyter_mcp.data.databases.store import Change, History, Plan, Store, V
 from jupyter_mcp.data.sql.engine import SqlSession
 from jupyter_mcp.data.sql.names import find
+from jupyter_mcp.data.sql.rows import json_length
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.kernel.interrupts import shielded
 
@@ -84,7 +85,7 @@ class Workspace(Generic[V]):
 
         plan = self.store.engine.run(make_plan)
         shown = fit_report(plan.report, max_report)
-        if json_bytes(shown) > max_report:
+        if json_length(shown) > max_report:
             raise ToolError(
                 f"The report would not fit in a result of {max_report:,} bytes, so no plan "
                 "was stored. Split the change; or the notebook's user can raise --max-result.",

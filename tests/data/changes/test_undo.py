@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from jupyter_mcp import ToolError
-from jupyter_mcp.data.changes.fitting import json_bytes
 from jupyter_mcp.data.changes.reports import inverse
 from jupyter_mcp.data.changes.wording import with_samples
+from jupyter_mcp.data.sql.rows import json_length
 from support.data import Notebook, refused
 
 
@@ -102,7 +102,7 @@ def test_a_value_or_a_name_cannot_add_a_line_to_the_question():
 def test_a_long_report_gives_up_sample_rows_and_says_so():
     book = Notebook(t=pd.DataFrame({f"c{n}": ["語" * 200] * 5 for n in range(12)}))
     report = book.workspace.preview("DELETE FROM t", 20_000)
-    assert json_bytes(report) <= 20_000
+    assert json_length(report) <= 20_000
     assert "one row of each sample" in report["notice"]
     assert (
         len(book.workspace.plan(report["plan_id"]).report["tables"][0]["samples"]["removed"]) == 5
