@@ -163,8 +163,8 @@ def _flags(options: ServeOptions) -> list[str]:
 def _folder_flags(granted: list[Offer]) -> list[str]:
     """Return the rights of hosts that opened the notebook with `--folder`, as one item or none."""
     needed = {right for offer in granted for right in offer.entry.folder_rights}
-    flags = [flag_for(right) for right in RIGHTS if right in needed]
-    return [" ".join(["--folder", *flags])] if flags else []
+    words = [right.removeprefix("allow_") for right in RIGHTS if right in needed]
+    return [f"--folder: {', '.join(words)}"] if words else []
 
 
 def call_details(runtime: Runtime, ref: str) -> dict[str, str]:

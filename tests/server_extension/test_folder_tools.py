@@ -293,9 +293,7 @@ def test_a_tab_watches_a_host_that_uses_the_running_server(jupyter, folder, host
         assert tabs[0].sources[-1][1] == "len(sales)"
         tabs[0].command("jupyter-mcp:show-panel")
         flags = tabs[0].panel.locator(".jp-mcp-flags code")
-        wait_for(
-            lambda: flags.all_inner_texts() == ["--folder --allow-read --allow-edit --allow-exec"]
-        )
+        wait_for(lambda: flags.all_inner_texts() == ["--folder: read, edit, exec"])
     jupyter.api.delete(f"api/sessions/{sessions(jupyter)['analysis/sales.ipynb']['id']}")
     assert len(list(jupyter.home.glob("runtime/jpserver-*.json"))) == 1
 
