@@ -5,9 +5,11 @@ and none afterwards, and no call may see the middle of a run of all cells.
 """
 
 import re
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from jupyter_mcp.kernel.expected_cells import _RUN_SECONDS
 from soak.books import Finding
 from soak.workflow import Interrupted, Record, Workflow
 from support.cells import saved_cells
@@ -66,12 +68,14 @@ class Author(Workflow):
         """Run all cells while another call looks on, which must see none of them or all."""
         self._tool("run_cells", all=True)  # it queues behind any cell of a cancelled call
         before = self._ran()
-        seen = set()
+        seen, began = set(), time.monotonic()
         with ThreadPoolExecutor() as pool:
             running = pool.submit(self._tool, "run_cells", all=True)
             while not running.done():
                 seen.add(self._ran())
         running.result()
+        if time.monotonic() - began > _RUN_SECONDS:  # calls wait only so long for the next cell
+            return
         after = self._ran()
         if not self.is_struck and (middles := seen - {before, after}):
             raise Finding("cells", f"a call saw {middles} between {before} and {after}")

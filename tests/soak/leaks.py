@@ -90,7 +90,7 @@ class Leaks:
         looks = [partial(self._excess, *process) for process in self._world.pids.items()]
         authors = len(self._world.folders)
         looks += [partial(self._strays, 1), partial(self._announcements, 2 + authors)]
-        self._settle(*looks)
+        self._settle(*looks, nudge=self._world.nudge)
         seen = {name for usual in self._usual.values() for name in usual}
         # Only a bound of 0 is tighter than the usual. The others' holders may not exist at rest.
         for name in _BOUNDS.keys() - seen:
@@ -101,13 +101,13 @@ class Leaks:
         self._world.dismiss_outside_host()
         self._settle(partial(self._announcements, 0), partial(self._strays, 0))
 
-    def _settle(self, *looks):
+    def _settle(self, *looks, nudge=lambda: None):
         give_up = time.monotonic() + self._patience
 
         def settle(look):
             while (findings := list(look())) and time.monotonic() < give_up:
                 time.sleep(0.2)
-                self._world.nudge()
+                nudge()
             self._books.findings.extend(findings)
 
         with ThreadPoolExecutor(len(looks)) as pool:
