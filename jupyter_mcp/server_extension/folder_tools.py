@@ -114,7 +114,7 @@ class _FolderCall:
             "running": [
                 {
                     "path": self._shown(path),
-                    "started_by": "host" if self._is_hosts(session) else "user",
+                    "started_by": "host" if self._started_by_host(session) else "user",
                     "open": self._kernels.is_open(session["kernel"]["id"]),
                 }
                 for path, session in sessions.items()
@@ -226,7 +226,9 @@ class _FolderCall:
         if not await requests.save_tab(kernel_id):
             message = f"The tab of {shown} did not save, so it stays open. Ask the user to save."
             raise ToolError(message, "BUSY")
-        if self._is_hosts(session) and any(tab.kernel_id == kernel_id for tab in requests.tabs):
+        if self._started_by_host(session) and any(
+            tab.kernel_id == kernel_id for tab in requests.tabs
+        ):
             # A tab that has lost its kernel would not see the edits after the next `open_notebook`.
             await asyncio.shield(self._kernels.release(kernel_id))
             text = f"Saved and closed {shown}. Its kernel runs on for the user's open tab."
@@ -241,7 +243,7 @@ class _FolderCall:
     async def _prepare_to_end(self, action: str, notebook: str | None) -> tuple[str, Session]:
         """Find an open notebook and, if the kernel is the user's, get approval to end it."""
         shown, session = await self._find_open(notebook)
-        if not self._is_hosts(session):
+        if not self._started_by_host(session):
             await self._approve(action, shown, session["kernel"]["id"])
             if not self._kernels.is_open(session["kernel"]["id"]):
                 raise ToolError(f"{shown} was closed meanwhile.", "NOT_SERVING")
@@ -309,7 +311,7 @@ class _FolderCall:
         if right not in self._access.rights:
             raise ToolError(f"{argument} needs {flag_for(right)}, which is off.", "FORBIDDEN")
 
-    def _is_hosts(self, session: Session) -> bool:
+    def _started_by_host(self, session: Session) -> bool:
         return self._kernels.was_started_by_host(session["kernel"]["id"])
 
     def _shown(self, path: Path) -> str:
