@@ -13,6 +13,7 @@ HURRIED_WAIT = 0.03
 BATCH = 3
 NOT_TOOLS = {"resource": "resources/read", "prompt": "prompts/get"}
 CUT = "jupyter-mcp/cut"
+_DISMISSED = {"action": "cancel"}
 _WORKERS = ("blocking", "awaiting", "threaded")
 _MIX = {
     "sync": 30,
@@ -99,8 +100,11 @@ class Follower:
         """The last result, or None if a cancel came first. An answer to a question is raced too."""
         result = self._request(method, params, cancel)
         while cancel is not None and result and result.get("resultType") == "input_required":
-            answers = {"requestState": result["requestState"], **_responses(result)}
-            result = self._request(method, params | answers, cancel)
+            retry, asked = params | {"requestState": result["requestState"]}, result
+            result = self._request(method, retry | _responses(asked), cancel)
+            if result is None:  # if the answer was cancelled unread, the question is still open
+                refusals = dict.fromkeys(asked["inputRequests"], _DISMISSED)
+                self.line.exchange(self._message(method, retry | {"inputResponses": refusals}))
         return result and self._follow(params, result)
 
     def _message(self, method, params):
