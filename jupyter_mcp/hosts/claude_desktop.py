@@ -50,12 +50,12 @@ def running_since() -> float | None:
     """Return when the running application started, or None if it is not running."""
     import psutil
 
-    starts = [
-        process.info["create_time"]
-        for process in psutil.process_iter(["exe", "create_time"])
-        if _PROGRAM.search(process.info["exe"] or "")
-    ]
-    return min(filter(None, starts), default=None)
+    starts: list[float] = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):  # on Windows, the latter for a process that is ending
+            if _PROGRAM.search(process.exe()):
+                starts.append(process.create_time())
+    return min(starts, default=None)
 
 
 def wsl_distribution() -> str | None:

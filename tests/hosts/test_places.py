@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -62,9 +63,9 @@ def test_a_host_that_is_not_here_is_named_until_it_has_been_started(write, host)
 
 
 @needs("Linux", "a copy of a program that runs anywhere")
-def test_a_running_claude_desktop_is_warned_of(home):
-    program = home / "Claude.app/Contents/MacOS/Claude"
-    program.parent.mkdir(parents=True)
+def test_a_running_claude_desktop_is_warned_of(home, monkeypatch):
+    program = home / "stand-in"  # under its real name, tests in other processes would see it too
+    monkeypatch.setattr(claude_desktop, "_PROGRAM", re.compile(re.escape(str(program))))
     shutil.copy("/bin/sh", program)
     with subprocess.Popen([program], stdin=subprocess.PIPE):
         assert "erases a new entry" in install("claude-desktop")
@@ -80,6 +81,7 @@ def test_a_running_claude_desktop_is_warned_of(home):
         (r"C:\Program Files\WindowsApps\Claude_4.29.0.0_x64__pzs8sxrjxfjjc\app\claude.exe", True),
         (r"C:\Users\ana\AppData\Local\AnthropicClaude\app-3.6556.2\claude.exe", True),
         (r"C:\Users\ana\.local\bin\claude.exe", False),
+        ("/Applications/Claude.app/Contents/MacOS/Claude", True),
         ("/Users/ana/.local/bin/claude", False),
     ],
 )

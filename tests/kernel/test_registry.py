@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -152,8 +153,14 @@ def test_a_hidden_tool_that_no_variable_holds_comes_back_by_its_own_name(served)
 def test_a_deleted_runtime_folder_gets_its_announcement_back(served):
     served.kernel.run("def f(): pass\n%mcp add f")
     folder = Path(served.kernel.value("str(serve.__globals__['the_deployment']().folder)"))
-    shutil.rmtree(folder)
-    folder.touch()  # in the way
+
+    def put_a_file_in_its_place():
+        with suppress(OSError):  # the kernel may be reading or making the folder
+            shutil.rmtree(folder)
+            folder.touch()
+        return folder.is_file()
+
+    wait_for(put_a_file_in_its_place)
     served.card("New hosts cannot find this notebook")
     folder.unlink()
     wait_for(lambda: list(folder.glob("*.json")))

@@ -380,6 +380,7 @@ def test_one_click_installs_a_host_and_says_on_which_machine(jupyter, tab, host)
     tab.press(f"Install in Cursor on {machine}")
     expect(tab.page.locator(".jp-Dialog")).to_contain_text(f"Installed in Cursor on {machine}")
     expect(tab.page.locator(".jp-Dialog p").last).to_have_text("Start Cursor again.")
+    expect(tab.page.locator(".jp-Dialog .jp-mod-accept")).to_be_focused()
     tab.page.keyboard.press("Enter")
     expect(tab.panel.get_by_role("button", name=f"Install in Cursor on {machine}")).to_be_focused()
     assert json.loads((jupyter.home / ".cursor" / "mcp.json").read_text()) == shown
