@@ -48,6 +48,7 @@ _PER_CHANGE = {
     "table ChangeCells._cells",
     "table ChangeCells._outcomes",
     "table History.changes",
+    "table History.plans",
     "table OwnSql._changes",
     "table Runner._indexes",
 }
@@ -57,6 +58,7 @@ _SPARE_ENTRIES = 8  # for caches that fill late
 _SPARE_OTHERS = 4  # threads, tasks and descriptors opened on need, as for the process that draws
 _SPARE_BLOCKS = 40_000
 _BLOCKS_PER_CELL = 30  # IPython keeps each cell's source and code
+_BLOCKS_PER_PAGED = 600  # for a table of 250 rows that is kept for its later pages
 _SPARE_BYTES = 64 << 20
 
 
@@ -144,7 +146,9 @@ class Leaks:
                 yield Finding(name.split()[0], f"{role} has {name} at {size}, not {most}")
         cells = now.cells - first.cells if role.endswith("kernel") else 0
         blocks, resident = now.blocks - first.blocks, now.resident - first.resident
-        if blocks > _SPARE_BLOCKS + _BLOCKS_PER_CELL * cells or resident > _SPARE_BYTES:
+        paged = now.sizes.get("table PageStore._kept", 0)
+        most_blocks = _SPARE_BLOCKS + _BLOCKS_PER_CELL * cells + _BLOCKS_PER_PAGED * paged
+        if blocks > most_blocks or resident > _SPARE_BYTES:
             yield Finding("memory", f"{role} grew by {blocks:,} blocks and {resident:,} bytes")
 
     def _strays(self, open_notebooks):
