@@ -376,8 +376,12 @@ def test_an_export_of_the_most_rows_fits_under_the_default_limits(served):
 @pytest.mark.parametrize("how", ["cancel", "interrupt"])
 def test_a_running_query_can_be_stopped(served, how):
     served.kernel.run("""
+        import sys, traceback
+        def running():
+            stacks = map(traceback.walk_stack, sys._current_frames().values())
+            return [frame.f_code.co_qualname for stack in stacks for frame, _ in stack]
         def watch():
-            while "jupyter-mcp-data" not in [thread.name for thread in threading.enumerate()]:
+            while "SqlSession.perform" not in running():
                 time.sleep(0.002)
             mark("running.flag")
         threading.Thread(target=watch).start()

@@ -12,13 +12,14 @@ operating system would kill the kernel for that, so as a last resort the next al
 fail.
 """
 
+import os
 import sys
-import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import TypeVar
 
 import psutil
@@ -53,19 +54,18 @@ def run_stoppably(
             traceback.clear_frames(error.__traceback__)  # their locals hold copies of tables
             outcome.set_exception(error)
 
-    worker = threading.Thread(target=attempt, name="jupyter-mcp-data", daemon=True)
     deadline = time.monotonic() + limits.max_seconds
     process = psutil.Process()
     most_bytes = process.memory_info().rss + 2 * memory + _ALLOWANCE
     too_large = False
     try:
         try:
-            worker.start()
+            job = _workers(os.getpid()).submit(attempt)
             # Wait in slices, to watch the memory and because a wait on Windows blocks signals.
-            worker.join(_WATCH_SECONDS)
-            while worker.is_alive() and time.monotonic() < deadline and not too_large:
+            while wait([job], _WATCH_SECONDS).not_done:
                 too_large = process.memory_info().rss > most_bytes
-                worker.join(_WATCH_SECONDS)
+                if too_large or time.monotonic() >= deadline:
+                    break
             in_time = outcome.done()
         finally:
             with shielded():
@@ -81,6 +81,15 @@ def run_stoppably(
         return outcome.result()
     except MemoryError:
         raise out_of_memory(memory) from None
+
+
+@cache
+def _workers(pid: int) -> ThreadPoolExecutor:
+    """Return the worker threads of a process. A forked child does not inherit its parent's.
+
+    They are reused, because a new thread makes a small query a third slower.
+    """
+    return ThreadPoolExecutor(thread_name_prefix="jupyter-mcp-data")
 
 
 def _end_work(
