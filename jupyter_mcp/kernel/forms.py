@@ -4,6 +4,16 @@ from typing import Any
 
 from jupyter_mcp.errors import Declined
 
+_READING_SECONDS = 1
+
+
+def was_shown(seconds_until_declined: float) -> bool:
+    """Return False if a host declined a question sooner than a person could have read it.
+
+    MCP has no other sign that nobody was asked. Codex does this when its own approvals are off.
+    """
+    return seconds_until_declined > _READING_SECONDS
+
 
 class Form:
     """An elicitation form. MCP allows only an object of flat fields, with no `$ref` or null."""

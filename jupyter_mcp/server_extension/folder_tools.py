@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,7 @@ from tornado.web import HTTPError
 
 from jupyter_mcp.errors import Declined, ToolError, UsageError, error_result
 from jupyter_mcp.gateway.notebooks import KernelLink
-from jupyter_mcp.kernel.forms import Form
+from jupyter_mcp.kernel.forms import Form, was_shown
 from jupyter_mcp.protocol.content_blocks import text_block
 from jupyter_mcp.protocol.folder import FolderAccess
 from jupyter_mcp.protocol.jsonrpc import METHOD_NOT_FOUND, Message, encode
@@ -275,9 +276,8 @@ class _FolderCall:
             one_line(f"{host} asks to {action} the kernel of {shown}, which you started. Approve?")
             + "\n\nIts variables will be lost, and a running cell will be stopped."
         )
-        if "elicitation" in self._params.get("abilities", ()):
-            approved: bool | None = await self._ask_host(Form(message, bool))
-        else:
+        approved = await self._ask_host(Form(message, bool))
+        if approved is None:
             question = {"message": message, "caller": self._params["caller"]["name"]}
             approved = await self._kernels.requests.approve(kernel_id, question)
         if not approved:
@@ -287,14 +287,20 @@ class _FolderCall:
                 f"user can {action} it in Jupyter."
             )
 
-    async def _ask_host(self, form: Form) -> bool:
+    async def _ask_host(self, form: Form) -> bool | None:
+        """Return whether a person approved, or None if the host has asked nobody."""
+        if "elicitation" not in self._params.get("abilities", ()):
+            return None
+        asked_at = time.monotonic()
         key = os.urandom(6).hex()  # so that no answer can be sent before the question
         requests = {key: {"method": "elicitation/create", "params": form.params}}
         params = {"requestId": self._number, "requests": requests}
         try:
             async with asyncio.timeout(APPROVAL_SECONDS):
                 return bool(form.read((await self._peer.ask("host/input", params))[key]))
-        except (Declined, TimeoutError, JsonRpcError):
+        except Declined:
+            return False if was_shown(time.monotonic() - asked_at) else None
+        except (TimeoutError, JsonRpcError):
             return False
 
     async def _call_kernel(self, link: KernelLink, text: str, tool: str, **given: Any) -> Message:

@@ -5,14 +5,12 @@ from time import monotonic
 from jupyter_mcp.errors import Declined
 from jupyter_mcp.kernel.call import Call
 from jupyter_mcp.kernel.context import Context
+from jupyter_mcp.kernel.forms import was_shown
 from jupyter_mcp.kernel.runtime import Runtime
 from jupyter_mcp.system.wording import one_line
 from jupyter_mcp.tools.jupyter_requests import ask, jupyter_peer
 
 _LONGEST_HOST_NAME = 60
-# A host that declines sooner than a person could read the question has not shown it. MCP has no
-# other sign of this. Codex does so when its own approvals are off.
-_READING_SECONDS = 1
 
 
 class NobodyAsked(Declined):
@@ -72,7 +70,7 @@ class Approvals:
             try:
                 return bool(ctx.ask(message))
             except Declined:
-                if monotonic() - asked_at > _READING_SECONDS or ctx.cancelled:
+                if was_shown(monotonic() - asked_at) or ctx.cancelled:
                     raise
             self._flag_approves = False  # first, since the refusal may have been a person's
         return self._ask_in_notebook(message, ctx)

@@ -26,6 +26,7 @@ from support.waiting import wait_for
 BARE_KERNEL = """import runpy, sys
 sys.modules["jupyter_mcp"] = None
 runpy.run_module("ipykernel_launcher", run_name="__main__")"""
+DECLINE = {"action": "decline"}
 SLOW_EXIT = """import atexit, pathlib, time
 atexit.register(time.sleep, {seconds})
 atexit.register(pathlib.Path("exiting").touch)"""
@@ -38,6 +39,8 @@ def jupyter(tmp_path_factory):
         (home / name).mkdir(parents=True)
     [settings] = examples("folder.md")
     settings += "c.MCPGateway.folder_max_kernels = 2"
+    # However slow the machine, a host that declines has done so at once.
+    settings += "\nfrom jupyter_mcp.kernel import forms\nforms._READING_SECONDS = 3600"
     (home / ".jupyter/jupyter_server_config.py").write_text(settings)
     argv = [sys.executable, "-c", BARE_KERNEL, "-f", "{connection_file}"]
     spec = {"argv": argv, "display_name": "Bare", "language": "python"}
@@ -259,10 +262,11 @@ def test_a_kernel_of_the_users_is_ended_only_with_approval(jupyter, folder, host
     succeed(host, "open_notebook", path="users.ipynb")
     assert "AMBIGUOUS" in refusal(host, "close_notebook")
     assert "nobody can be asked" in refusal(host, "restart_notebook", notebook="users")
-    answers = [{"action": "accept"}, {"action": "decline"}]
+    answers = [{"action": "accept"}, {"action": "accept", "content": {"value": False}}, DECLINE]
     url = f"{jupyter.url}mcp"
     with HttpHost(url, jupyter.token, version=MODERN, answer=lambda *_: answers.pop()) as asked:
-        assert "not approved" in refusal(asked, "restart_notebook", notebook="users.ipynb")
+        for cause in ("nobody can be asked", "not approved"):
+            assert cause in refusal(asked, "restart_notebook", notebook="users.ipynb")
         assert users.value("kept") == 1
         succeed(asked, "close_notebook", notebook="users.ipynb")
     assert "analysis/users.ipynb" not in sessions(jupyter)
@@ -304,10 +308,12 @@ def test_the_tab_is_asked_before_a_kernel_of_the_users_restarts(jupyter, folder,
     succeed(host, "open_notebook", path="mine.ipynb")
     succeed(host, "run_python", code="unsaved = 7", notebook="mine")
     dialog = tab.page.get_by_role("dialog").filter(has_text="restart the kernel of mine.ipynb")
-    with ThreadPoolExecutor() as pool:
-        for answer, expected in (("Decline", "not approved"), ("Approve", "Ran 1 code cell")):
+    declining = HttpHost(f"{jupyter.url}mcp", jupyter.token, answer=lambda *_: DECLINE)
+    cases = (host, "Decline", "not approved"), (declining, "Approve", "Ran 1 code cell")
+    with declining, ThreadPoolExecutor() as pool:
+        for caller, answer, expected in cases:
             assert "7" in succeed(host, "run_python", code="unsaved", notebook="mine")
-            call = pool.submit(host.call, "restart_notebook", run_all=True, notebook="mine")
+            call = pool.submit(caller.call, "restart_notebook", run_all=True, notebook="mine")
             dialog.get_by_role("button", name=answer).click()
             assert expected in text_of(call.result())
     assert "NameError" in refusal(host, "run_python", code="unsaved", notebook="mine")
