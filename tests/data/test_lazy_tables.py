@@ -288,3 +288,11 @@ def test_the_summary_says_what_to_do_about_a_value_that_is_no_table():
     assert "no .parquet or .csv file" in gone
     assert "Path(name)" in name
     assert "sqlite3 connection" in lite
+
+
+def test_a_lazy_frame_is_no_table_with_a_polars_that_would_hang(monkeypatch):
+    monkeypatch.setattr(pl, "__version__", "1.35.2")
+    lazy = pl.LazyFrame({"n": [1]})
+    assert "upgrade polars" in as_table(lazy).problem()
+    with refused("NOT_FOUND"):
+        Notebook(t=lazy).rows("FROM t")

@@ -129,7 +129,8 @@ def test_serving_again_and_again_leaks_nothing(home, kernel):
     kernel.run(f"{cell}\n%mcp stop\n{cell}")
 
     def held():
-        return process.num_threads(), len(process.net_connections("all"))
+        connections = getattr(process, "net_connections", None) or process.connections  # psutil 5
+        return process.num_threads(), len(connections("all"))
 
     before = held()
     for turn in range(100):

@@ -3,6 +3,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import IPython
 import pytest
 
 from support.hosts import RpcError, StdioHost, error_of, text_of
@@ -188,6 +189,7 @@ def test_a_function_that_is_changed_in_place_gets_its_new_schema(served, change,
         assert served.host.tools()[name]["inputSchema"]["properties"] == parameters
 
 
+@pytest.mark.skipif(IPython.version_info < (9,), reason="its autoreload keeps old annotations")
 @pytest.mark.parametrize("mode", ["2", "2 --full"])
 def test_autoreload_brings_new_parameters_defaults_and_types(served, mode):
     name = f"pricing{len(mode)}"

@@ -132,8 +132,7 @@ def test_a_function_is_served_and_tried_from_the_panel_and_again_after_run_all(j
     tab.fill(**cells)
     tab.section("Served")
     tab.press("Serve double")
-    expect(tab.page.locator(".jp-Dialog")).to_contain_text("Run the cell that defines it first")
-    tab.page.keyboard.press("Enter")
+    tab.dismiss("Run the cell that defines it first")
     assert dict(tab.sources) == cells
 
     tab.command("notebook:run-all-cells")
@@ -232,8 +231,7 @@ def test_serve_says_when_a_filter_leaves_the_function_out(tab):
     tab.run(cell=f"def pick(): pass\n{SERVE} --except pick")
     before = tab.sources
     tab.press("Serve pick")
-    expect(tab.page.locator(".jp-Dialog")).to_contain_text("--except leaves pick out")
-    tab.page.keyboard.press("Enter")
+    tab.dismiss("--except leaves pick out")
     assert tab.sources == before
     tab.kernel.run(f"del pick\n{SERVE}")
 
@@ -378,10 +376,8 @@ def test_one_click_installs_a_host_and_says_on_which_machine(jupyter, tab, host)
     expect(tab.unfold(group, "On another machine")).to_contain_text(f"--url {jupyter.url}mcp")
     shown = json.loads(tab.unfold(group, "Cursor").locator("pre").inner_text())
     tab.press(f"Install in Cursor on {machine}")
-    expect(tab.page.locator(".jp-Dialog")).to_contain_text(f"Installed in Cursor on {machine}")
     expect(tab.page.locator(".jp-Dialog p").last).to_have_text("Start Cursor again.")
-    expect(tab.page.locator(".jp-Dialog .jp-mod-accept")).to_be_focused()
-    tab.page.keyboard.press("Enter")
+    tab.dismiss(f"Installed in Cursor on {machine}")
     expect(tab.panel.get_by_role("button", name=f"Install in Cursor on {machine}")).to_be_focused()
     assert json.loads((jupyter.home / ".cursor" / "mcp.json").read_text()) == shown
 

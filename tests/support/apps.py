@@ -33,7 +33,7 @@ class Conversation:
         self.host = host
         self.problems = []
         self.page = browser.new_page(viewport={"width": 720, "height": 900}, **options)
-        self.page.on("pageerror", self.problems.append)
+        self.page.on("pageerror", lambda error: self.problems.append(error))
         self.page.on("console", self._log)
         self.page.expose_function("callTool", lambda name, arguments: host.call(name, **arguments))
         self.page.set_content("<!doctype html>")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from contextlib import contextmanager
 
 from playwright.sync_api import expect, sync_playwright
@@ -11,6 +12,7 @@ from support.servers import JupyterServer
 
 expect.set_options(timeout=60_000)
 
+_DOUBLE_CLICK = 0.55  # seconds; SETTLING_MS in labextension/src/guard.ts is a little less
 _APPS = {"jupyterlab": ("LabApp", "lab/tree"), "notebook": ("JupyterNotebookApp", "notebooks")}
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -62,6 +64,7 @@ class Tab:
     """A notebook, open in a browser tab. `panel` locates our side panel, if `ours` is installed."""
 
     def __init__(self, browser, jupyter, path="analysis.ipynb", ours=True, **options):
+        self._pressed_at = {}
         context = browser.new_context(viewport={"width": 1280, "height": 860}, **options)
         context.set_default_timeout(90_000)
         self.page = context.new_page()
@@ -155,7 +158,18 @@ class Tab:
         return row
 
     def press(self, button):
+        """Click a button, late enough after its last click not to count as a double click."""
+        time.sleep(max(0, self._pressed_at.get(button, 0) + _DOUBLE_CLICK - time.monotonic()))
         self.page.get_by_role("button", name=button, exact=True).click()
+        self._pressed_at[button] = time.monotonic()
+
+    def dismiss(self, text):
+        """Press Enter in the dialog that shows `text`, once the dialog has the keyboard."""
+        dialog = self.page.locator(".jp-Dialog")
+        expect(dialog).to_contain_text(text)
+        expect(dialog.locator("button:focus")).to_be_visible()
+        self.page.keyboard.press("Enter")
+        expect(dialog).to_have_count(0)
 
     def close(self):
         self.page.context.close()

@@ -17,6 +17,7 @@ from jupyter_mcp.data.sql.engine import Engine
 from jupyter_mcp.data.sql.rows import Bounds
 
 LIBRARIES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "pyarrow": pa.table}
+needs_pandas_3 = pytest.mark.skipif(pd.__version__ < "3", reason="needs pandas' copy-on-write")
 
 _ENGINE = Engine(Limits())  # one for all: starting DuckDB costs more than most tests
 

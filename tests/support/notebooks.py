@@ -9,6 +9,11 @@ import nbformat
 from support.homes import environment
 from support.programs import ROOT
 
+_EXECUTE = """
+import sys, nbclient, nbformat
+nbformat.write(nbclient.execute(nbformat.read(sys.argv[1], 4)), sys.argv[1])
+"""
+
 
 def execute(home, name, python=sys.executable):
     """Run a copy of a notebook to its end in that Python's kernel, and give its cells by id.
@@ -19,9 +24,8 @@ def execute(home, name, python=sys.executable):
     notebook = nbformat.read(folder / name, 4)
     notebook.cells.append(nbformat.v4.new_code_cell("%mcp status", id="final-card"))
     nbformat.write(notebook, folder / name)
-    script = "from nbclient.cli import main; main()"
     done = subprocess.run(
-        [python, "-c", script, "--inplace", name],
+        [python, "-c", _EXECUTE, name],
         cwd=folder,
         env=environment(home, JPY_SESSION_NAME=str(folder / name)),
         capture_output=True,

@@ -33,9 +33,10 @@ class PolarsTable(LazyTable):
     """A LazyFrame, whose columns get the same SQL types as those of a DataFrame."""
 
     def problem(self) -> str | None:
-        if hasattr(pl.LazyFrame, "collect_batches"):
+        # Earlier versions cannot stream batches to DuckDB, and some hang the kernel if they try.
+        if tuple(map(int, pl.__version__.split(".")[:2])) >= (1, 38):
             return None
-        return "upgrade polars, or share the result of collect()"
+        return "upgrade polars to 1.38 or later, or share the result of collect()"
 
     @cached_property
     def _frame(self) -> "_EmptyFrame":

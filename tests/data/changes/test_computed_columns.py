@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 
 from jupyter_mcp import ToolError
 from jupyter_mcp.data.changes.wording import in_words
-from support.data import LIBRARIES, Notebook, refused
+from support.data import LIBRARIES, Notebook, needs_pandas_3, refused
 
 COLUMNS = {
     "id": list(range(9)),
@@ -97,6 +97,7 @@ def test_columns_keep_their_values_when_an_update_turns_the_index_into_row_numbe
     assert_frame_equal(book.names["t"], frame.set_axis([0, 1]))
 
 
+@needs_pandas_3
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_a_derived_column_costs_one_copy_of_the_other_columns(library):
     book = Notebook(t=LIBRARIES[library]({"x": np.arange(60_000)}))
@@ -162,6 +163,7 @@ def test_a_write_that_bypasses_copy_on_write_is_noticed_in_a_column_that_sql_lea
         book.apply(plan)
 
 
+@needs_pandas_3
 def test_a_series_of_changes_copies_an_unchanged_column_once_and_each_undo_is_exact():
     ids = np.arange(60_000)
     frame = pd.DataFrame({"x": ids, "same": ids * 2, "edited": 0.0}, pd.Index(ids, name="key"))

@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 from jupyter_mcp.data.changes.wording import in_words
 from jupyter_mcp.data.own_sql import OwnSql
-from support.data import LIBRARIES, Notebook, refused
+from support.data import LIBRARIES, Notebook, needs_pandas_3, refused
 
 ROWS = 150_000  # more than one of DuckDB's row groups
 NUMBERS = np.arange(ROWS)
@@ -164,6 +164,7 @@ def test_a_change_is_bounded_by_memory():
     assert book.rows("FROM t") == [[1]]
 
 
+@needs_pandas_3
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_an_edit_of_the_new_frame_reaches_neither_the_old_frame_nor_the_recovery_point(library):
     old = LIBRARIES[library]({"kept": np.array([1, 2]), "x": np.array([1, 2])})

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.protocol.values.columns import arrow_column
+from support.data import needs_pandas_3
 from support.results import LIMIT, cut_of, data, pages, render, renderer, texts
 
 NAN = float("nan")
@@ -155,7 +156,7 @@ def test_pages_do_not_change_when_an_object_in_a_cell_does():
     assert all_rows(result)[150] == [[150], {"tags": [150]}]
 
 
-@pytest.mark.parametrize("copied_cells", [100, 1000], ids=["large", "small"])
+@pytest.mark.parametrize("copied_cells", [pytest.param(100, marks=needs_pandas_3), 1000])
 @pytest.mark.parametrize(
     "borrow", [lambda columns: pd.DataFrame(columns, copy=False), pl.DataFrame, pa.table]
 )

@@ -197,7 +197,7 @@ def test_a_gap_among_numbers_leaves_an_array_of_numbers():
         (Point | Tree, {"x": 1, "titel": "t"}, "x.titel: is not a field"),
         (np.ndarray, [[1], [2, 3]], "inhomogeneous"),
         (npt.NDArray[np.int64], [2.7], "do not fit int64"),
-        (np.int8, 300, "out of bounds"),
+        (np.int8, 300, "out.of.bound"),
         (pa.Table, [{"a": 1}, {"a": "b"}], "x: "),
         (list[int], "[" * 100_000, "x: should be a valid list"),
     ],
