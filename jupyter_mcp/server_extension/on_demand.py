@@ -5,6 +5,7 @@
 
 import asyncio
 import secrets
+import socket
 import sys
 from importlib.util import find_spec
 from typing import Any
@@ -26,7 +27,7 @@ def main(folder: str) -> None:
     settings = {
         "ServerApp.root_dir": folder,
         "ServerApp.ip": "127.0.0.1",
-        "ServerApp.port": "0",
+        "ServerApp.port": _free_port(),
         "ServerApp.sock": "",
         "ServerApp.certfile": "",
         "ServerApp.keyfile": "",
@@ -41,6 +42,12 @@ def main(folder: str) -> None:
     serverapp.start()
 
 
+def _free_port() -> int:
+    """Choose the port here: given port 0, all but the newest Jupyter Servers announce port 0."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
 async def _stop_when_unused(serverapp: ServerApp) -> None:
     pause = MCPGateway(parent=serverapp).folder_idle_seconds / _CHECKS
     unused = 0
@@ -52,9 +59,11 @@ async def _stop_when_unused(serverapp: ServerApp) -> None:
 
 def _has_clients(serverapp: ServerApp) -> bool:
     """Return whether a host or a tab is connected. Each keeps a websocket open, even when idle."""
+    process: Any = psutil.Process()
+    connections = getattr(process, "net_connections", None) or process.connections  # before 6.0
     return any(
         connection.status == psutil.CONN_ESTABLISHED and connection.laddr.port == serverapp.port
-        for connection in psutil.Process().net_connections("tcp")
+        for connection in connections("tcp")
     )
 
 
