@@ -40,3 +40,14 @@ def test_every_link_between_pages_leads_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+
+
+def test_the_figures_on_the_performance_page_are_those_of_the_last_benchmark():
+    check = "from benchmarks.report import refreshed_page; print(refreshed_page()[0], end='')"
+    done = subprocess.run(
+        [sys.executable, "-X", "utf8", "-c", check], cwd=ROOT, capture_output=True, check=True
+    )
+    assert (
+        done.stdout.decode().splitlines()
+        == (ROOT / "docs/performance.md").read_text(encoding="utf-8").splitlines()
+    )
