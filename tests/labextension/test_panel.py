@@ -498,7 +498,7 @@ def test_a_saved_card_shows_the_present_state_and_saves_no_callers_data(jupyter,
     host.call("describe", code="", side="Okapi")
     for text in ("test-host", "Last errordescribe: "):
         expect(card).to_contain_text(text)
-    assert card.evaluate(LEAST_CONTRAST) >= 4.5
+    wait_for(lambda: card.evaluate(LEAST_CONTRAST) >= 4.5)  # an update may replace the card
     tab.page.evaluate("notebook.context.save()")
     assert not re.search("test-host|Okapi", (jupyter.home / "analysis.ipynb").read_text())
     tab.reload(meanwhile=lambda: tab.kernel.run("serve(allow_exec=True)"))
