@@ -9,7 +9,9 @@ UV := .tools/bin/uv
 SYNC := $(UV) sync --frozen --inexact --no-default-groups
 export PATH := $(CURDIR)/.venv/bin:$(CURDIR)/.tools/bin:$(CURDIR)/.tools/node/bin:$(PATH)
 
-PARALLEL := --numprocesses=auto --maxprocesses=8 --dist=loadfile
+# One more worker than cores, since a test often waits for a kernel, a server or a browser.
+WORKERS ?= $(shell $(PYTHON) -c 'import os; print(os.cpu_count() + 1)')
+PARALLEL = --numprocesses=$(WORKERS) --maxprocesses=8 --dist=loadfile
 
 # $(call pytest,ENVIRONMENT). Matplotlib's font cache comes first, or a test would see it being built.
 pytest = MPLCONFIGDIR=$(1)/var/matplotlib $(1)/bin/python -c 'import matplotlib.font_manager' \
@@ -77,6 +79,7 @@ test-colab: test-tools ## run the tests of serving, sharing and the client besid
 	$(UV) pip install --python .tools/$@ --editable . --requirements tests/colab.txt
 	$(call pytest,.tools/$@) @tests/colab_tests.txt
 
+test-windows: WORKERS = auto
 test-windows: test-setup ## run tests on Windows' Python, under Wine; needs mmdebstrap, patchelf and micromamba
 	tests/windows/run $(PARALLEL) $(PYTEST_OPTIONS) $(WINDOWS_TESTS)
 
