@@ -501,7 +501,8 @@ def test_a_saved_card_shows_the_present_state_and_saves_no_callers_data(jupyter,
     wait_for(lambda: card.evaluate(LEAST_CONTRAST) >= 4.5)  # an update may replace the card
     tab.page.evaluate("notebook.context.save()")
     assert not re.search("test-host|Okapi", (jupyter.home / "analysis.ipynb").read_text())
-    tab.reload(meanwhile=lambda: tab.kernel.run("serve(allow_exec=True)"))
+    serve_again = "from jupyter_mcp import serve; serve(allow_exec=True)"
+    tab.reload(meanwhile=lambda: tab.kernel.run(serve_again))
     expect(card).to_contain_text("--allow-exec")
     expect(card).not_to_contain_text("as of")
 
