@@ -153,7 +153,8 @@ class Tab:
 
     def unfold(self, group, name):
         row = self.row(group, name)
-        if (label := row.locator(".jp-mcp-label").first).get_attribute("aria-expanded") == "false":
+        label = row.locator(".jp-mcp-label").first
+        while label.get_attribute("aria-expanded") == "false":  # a click misses a row that moves
             label.click()
         return row
 
