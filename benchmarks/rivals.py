@@ -11,7 +11,7 @@ from typing import Any
 from benchmarks.harness import PEERS_PYTHON
 from jupyter_mcp.hosts.ours import LAUNCH
 from support.kernels import Kernel
-from support.servers import free_port
+from support.ports import free_port
 
 OURS = (sys.executable, *LAUNCH, "stdio")
 PEERS = ("SDK", "FastMCP")

@@ -7,7 +7,8 @@ import pytest
 
 from jupyter_mcp.hosts import HOSTS, install
 from support.command import jupyter_mcp
-from support.servers import JupyterServer, free_port
+from support.ports import free_port
+from support.servers import JupyterServer
 
 
 def write_json(path, data):

@@ -15,7 +15,7 @@ from support.cells import saved_cells, succeed, write_notebook
 from support.folders import FLAGS, analyse_sales
 from support.homes import environment
 from support.hosts import StdioHost, error_of
-from support.servers import free_port
+from support.ports import free_port
 from support.waiting import wait_for
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from jupyter_mcp import connect
 from jupyter_mcp.client import registry
+from support.ports import free_port
 from support.remotes import FOLDER, plain
 from support.remotes.website import Website
-from support.servers import free_port
 from support.waiting import wait_for
 
 

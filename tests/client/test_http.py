@@ -10,7 +10,7 @@ from jupyter_mcp.client.errors import CallFailed, LoginRefused, Unreachable
 from jupyter_mcp.client.oauth import OAuth
 from jupyter_mcp.errors import UsageError
 from support import web
-from support.servers import free_port
+from support.ports import free_port
 from support.waiting import wait_for
 
 

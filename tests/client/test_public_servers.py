@@ -6,8 +6,8 @@ import pytest
 
 from jupyter_mcp import connect
 from support.node import on_loopback
+from support.ports import free_port
 from support.programs import require
-from support.servers import free_port
 
 
 @pytest.fixture(params=["stdio", "streamableHttp", "sse"])

@@ -13,9 +13,9 @@ from support.docs import examples
 from support.homes import home_variables
 from support.hosts import ERAS, MODERN, HttpHost, error_of, text_of
 from support.nginx import run_nginx
+from support.ports import free_port
 from support.programs import require
 from support.served import PRELUDE
-from support.servers import free_port
 from support.services import TOKEN, Service, is_gone, write_cells
 from support.systems import needs
 from support.waiting import wait_for

@@ -25,8 +25,8 @@ from support.entries import start_entry
 from support.homes import home_variables
 from support.hosts import text_of
 from support.kernels import Kernel
+from support.ports import free_port
 from support.programs import require
-from support.servers import free_port
 from support.systems import needs
 
 pytestmark = needs("Linux", "sshd and shell scripts")

@@ -14,8 +14,8 @@ from support.command import jupyter_mcp
 from support.homes import environment, home_variables
 from support.hosts import ERAS, HttpHost, StdioHost, text_of
 from support.kernels import Cells
+from support.ports import free_port
 from support.programs import require
-from support.servers import free_port
 from support.services import write_cells
 from support.systems import needs
 from support.waiting import wait_for

@@ -18,6 +18,7 @@ def home_variables(folder):
         "XDG_DATA_HOME": str(folder / ".local" / "share"),
         "IPYTHONDIR": str(folder / ".ipython"),
         "JUPYTER_CONFIG_DIR": str(folder / ".jupyter"),
+        "JUPYTER_CONFIG_PATH": str(Path(__file__).with_name("config")),
         "JUPYTER_DATA_DIR": str(folder / ".local" / "share" / "jupyter"),
         "JUPYTER_RUNTIME_DIR": str(folder / "runtime"),
         "MPLCONFIGDIR": str(Path(sys.prefix, "var", "matplotlib")),  # shared: it is slow to fill

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from jupyter_client import KernelManager
 
 from support.homes import environment
+from support.ports import reserve_kernel_ports
 
 VALUE = "text/x-python-repr"
 
@@ -117,6 +118,7 @@ class Kernel(Cells):
         self.path = name and home / name
         if name:
             variables["JPY_SESSION_NAME"] = str(self.path)
+        reserve_kernel_ports()
         self.manager = KernelManager(connection_file=str(home / f"kernel-{uuid.uuid4()}.json"))
         self.manager.start_kernel(env=variables, cwd=home, stdout=subprocess.DEVNULL)
         super().__init__(self.manager.client())

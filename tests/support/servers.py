@@ -1,7 +1,6 @@
 """A real Jupyter Server on loopback."""
 
 import json
-import socket
 import subprocess
 import sys
 import uuid
@@ -13,15 +12,8 @@ from jupyter_client import BlockingKernelClient
 from support import web
 from support.homes import environment
 from support.kernels import Cells
+from support.ports import free_port
 from support.waiting import wait_for
-
-
-def free_port():
-    """A port that a server can take, but that the system gives to nobody else for a minute."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        with socket.create_connection(server.getsockname()):
-            server.accept()[0].close()  # the side that closes first is left in TIME_WAIT
-        return server.getsockname()[1]
 
 
 class JupyterServer:
@@ -89,7 +81,11 @@ class JupyterServer:
         client = BlockingKernelClient()
         client.load_connection_file(self.home / "runtime" / f"kernel-{kernel_id}.json")
         self._kernels.append(client)
-        cells = Cells(client)
+        try:
+            cells = Cells(client)
+        except RuntimeError as error:
+            error.add_note(self.log.read_text(errors="replace"))  # says why the kernel is silent
+            raise
         cells.kernel_id = kernel_id
         return cells
 

@@ -15,7 +15,7 @@ from support.command import jupyter_mcp
 from support.homes import environment
 from support.hosts import ERAS, HANDSHAKE, MODERN, RpcError, StdioHost, text_of
 from support.kernels import Kernel
-from support.servers import free_port
+from support.ports import free_port
 from support.waiting import wait_for
 
 TOKEN = "the-owners-token"

@@ -25,8 +25,8 @@ from support.homes import home_variables
 from support.hosts import HttpHost, text_of
 from support.nginx import run_nginx
 from support.oauth import CALLBACK, OAuthClient
+from support.ports import free_port
 from support.programs import require
-from support.servers import free_port
 from support.services import Service, write_cells
 from support.sites import tokens_of
 from support.systems import needs
