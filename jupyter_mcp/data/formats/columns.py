@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from decimal import Decimal
+from functools import cache
 from itertools import compress, filterfalse
 from operator import ne
 from types import NoneType
@@ -41,7 +42,8 @@ _DATE_LIKE = re.compile(
 )
 _NUMBER_LIKE = re.compile(r"-?[0-9]+(?:[., '\u00a0\u202f][0-9]+)+")
 _WITH_UNIT = re.compile(r"-?[$€£¥₹] ?-?[0-9][0-9.,]*|-?[0-9][0-9.,]*(?: ?[$€£¥₹%]| [A-Za-z]{1,3})")
-_FORMATTED = re.compile(r"\D{0,2}\d.*|\W?(?:NaN|inf|Infinity)")
+# The characters of a number, before `_TO_ASCII`. A time or a name is not worth a try.
+_FORMATTED = re.compile(r"[-+\d.,eE()'\s\u2019\u2212\uff0c-\uff0e]+|\W?(?:NaN|inf|Infinity)")
 # Negative numbers, as in accounting. With no fraction, (1) may be a footnote and 2- a grade.
 _NEGATIVE = re.compile(r"^\(([0-9]+[.,][0-9.,]+)\)$|^([0-9]+[.,][0-9.,]+)-$")
 # The minus sign of typesetting, and the full-width forms of East Asian keyboards.
@@ -160,7 +162,13 @@ def _all_match(pattern: str, column: Packed) -> bool:
 
     One search of the packed cells is several times as fast as a search of each.
     """
-    return bool(re.fullmatch(f"(?:(?:{pattern})\0)*+", column.text))
+    return _cells_validator(pattern).isinstance_python(column.text)
+
+
+@cache
+def _cells_validator(pattern: str) -> SchemaValidator:
+    """Compile with pydantic's regex engine, which does not backtrack and is faster than `re`."""
+    return SchemaValidator(core_schema.str_schema(pattern=f"^(?:(?:{pattern})\0)*$"))
 
 
 def _formatted_numbers(values: Sequence[str], decimal: str | None) -> Typed | None:
@@ -192,7 +200,7 @@ def _is_a_double(text: str) -> bool:
 
 def _could_be_thousands(column: Packed) -> bool:
     """Return whether every cell with a point is like 1.234, where the point may mark thousands."""
-    return "." in column.text and _all_match(rf"{_THOUSANDS}|[^.\0]*", column)
+    return "." in column.text and _all_match(f"{_THOUSANDS}|[^.\0]*", column)
 
 
 def _dates_or_times(values: Sequence[str], date_format: str | None) -> Typed | None:

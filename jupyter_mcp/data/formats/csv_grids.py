@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal, InvalidOperation
-from itertools import islice, repeat, zip_longest
+from itertools import compress, islice, repeat, zip_longest
 
 from jupyter_mcp.data.formats.grids import NUL, Grid, Packed, Reading, bad_import, check_size
 from jupyter_mcp.data.limits import Limits
@@ -39,7 +39,8 @@ def read_csv(content: str, reading: Reading, limits: Limits) -> Grid:
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise bad_import("delimiter must be one character, such as ; or a tab.")
     most_rows = min(limits.max_import_rows, limits.max_import_cells)
-    lines = dict(islice(_lines(content, delimiter, skip), most_rows + 2))
+    numbered = _plain_lines(content, delimiter, skip) or _lines(content, delimiter, skip)
+    lines = dict(islice(numbered, most_rows + 2))
     if not lines:
         raise bad_import("The content has no rows, after those that skip_rows leaves out.")
     separators = set(map(str.count, lines.values(), repeat(NUL)))
@@ -88,6 +89,17 @@ def _lines(
             f'Line {number} has a quote that is not closed, or text after one ({error}). Write a " '
             'inside a quoted field as "", or name another delimiter.'
         ) from None
+
+
+def _plain_lines(content: str, delimiter: str, skip: int) -> Iterator[tuple[int, str]] | None:
+    """Return the rows of `_lines` sooner, or None if a field has a quote or starts with a space."""
+    if '"' in content:
+        return None
+    text = content.replace("\r\n", "\n").replace("\r", "\n").replace(delimiter, NUL)
+    if text.startswith(" ") or "\n " in text or f"{NUL} " in text:
+        return None
+    rows = text.split("\n")[skip:]
+    return compress(enumerate(rows, skip + 1), map(_NOT_BLANK.search, rows))
 
 
 def _detect_delimiter(content: str, skip: int) -> str:

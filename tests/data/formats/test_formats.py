@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jupyter_mcp.data.formats.columns import typed
+from jupyter_mcp.data.formats.csv_grids import _lines, _plain_lines
 from jupyter_mcp.data.formats.exporting import export
 from jupyter_mcp.data.formats.grids import Reading
 from jupyter_mcp.data.formats.importing import read_grid
@@ -185,6 +186,16 @@ def test_no_row_or_character_of_csv_is_lost(rows, delimiter):
     csv.writer(text, delimiter=delimiter).writerows([("x", "y"), *rows])
     grid = read_grid(text.getvalue(), "csv", Reading(), Limits())
     assert (grid.labels, list(zip(*grid.columns, strict=True))) == (["x", "y"], rows)
+
+
+@settings(max_examples=500)
+@given(st.text("a1 ,;\t\r\n\x0c\u2028", max_size=12), st.sampled_from(",;\t "), st.integers(0, 2))
+def test_the_quick_split_of_csv_agrees_with_the_csv_module(content, delimiter, skip):
+    quick = _plain_lines(content, delimiter, skip)
+    if quick is None:
+        assert " " in content
+    else:
+        assert list(quick) == list(_lines(content, delimiter, skip))
 
 
 @settings(max_examples=300)
