@@ -12,7 +12,7 @@ from jupyter_mcp.data.frames.object_types import NoSuchObject, is_nested
 from jupyter_mcp.data.frames.objects import as_texts, restore_objects
 from jupyter_mcp.data.frames.outcome import ColumnOutcome, Outcome
 from jupyter_mcp.data.sql.names import quote
-from jupyter_mcp.data.sql.nesting import rewritten
+from jupyter_mcp.data.sql.nesting import parts_of, rewritten
 from jupyter_mcp.data.sql.unreadable import UnreadableValues
 from jupyter_mcp.errors import ToolError
 
@@ -30,12 +30,14 @@ def new_values(outcome: Outcome, column: ColumnOutcome) -> Relation:
     # A sum of integers is a HUGEINT, which no library has.
     if column.type == "HUGEINT" and not has(f"{name} NOT BETWEEN {-(2**63)} AND {2**63 - 1}"):
         return relation.project(f"{name}::BIGINT AS {name}")
+    # Comparing as text is slow, but `rewritten` may give a nested value another type.
+    cast = "::VARCHAR" if parts_of(relation.types[0]) else ""
     for rewrite, advice in (
         (_without_far_years, "Python's years go from 1 to 9999."),
         (_without_months, "A month has no fixed length. Give days."),
     ):
         kept = rewritten(name, relation.types[0], rewrite)
-        if kept != name and has(f"{kept}::VARCHAR IS DISTINCT FROM {name}::VARCHAR"):
+        if kept != name and has(f"{kept}{cast} IS DISTINCT FROM {name}{cast}"):
             raise cannot_hold(column.name, column.type, advice)
     return relation
 
@@ -44,7 +46,7 @@ def _without_far_years(value: str, column_type: DuckDBPyType) -> str:
     """Return SQL that turns a date outside the years 1 to 9999 into NULL."""
     if not column_type.id.startswith(("date", "timestamp")):
         return value
-    return f"if(regexp_matches({value}::VARCHAR, '^[0-9]{{4}}-[^B]*$'), {value}, NULL)"
+    return f"if({value}::DATE BETWEEN '0001-01-01' AND '9999-12-31', {value}, NULL)"
 
 
 def _without_months(value: str, column_type: DuckDBPyType) -> str:

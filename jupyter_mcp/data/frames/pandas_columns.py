@@ -1,8 +1,9 @@
 """Work on one pandas column: prepare it for SQL, patch it after a change, and compare it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import tzinfo
+from datetime import date, tzinfo
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _NULLABLE = {"integer": "Int64", "floating": "Float64", "boolean": "boolean"}
 _IMMUTABLE = (*_NULLABLE, "string", "bytes", "date", "datetime", "decimal", "time", "empty")
 _MAX_ENUM_CATEGORIES = 1000
 _NATIVE_IN_PANDAS = ("BOOLEAN", "FLOAT", "DOUBLE", "VARCHAR", "INTERVAL")
+_FROM_TEXT: dict[str, Callable[[str], object]] = {"date": date.fromisoformat, "decimal": Decimal}
 
 
 def as_series(values: Any) -> Any:
@@ -163,7 +165,13 @@ def new_series(outcome: Outcome, column: ColumnOutcome) -> Any:
         or relation.types[0].id.startswith(("timestamp", "enum"))
     ):
         return relation.df().iloc[:, 0]
+    if column.is_rewritten and relation.types[0].id == "decimal":  # even for `whole * 1.5`
+        outcome.notes.append(f"{column.name} holds Python Decimals. For floats, cast it to DOUBLE.")
     # `df()` would make floats of decimals, and times of dates.
+    if parse := _FROM_TEXT.get(relation.types[0].id):  # with one object for each distinct value
+        codes, texts = pd.factorize(relation.project("#1::VARCHAR").df().iloc[:, 0])
+        objects = of_objects([*map(parse, texts.tolist()), None])  # NULL has the code -1
+        return as_series(objects.to_numpy()[codes])
     return of_objects([value for (value,) in relation.fetchall()])
 
 

@@ -175,6 +175,35 @@ def test_a_value_is_never_rounded_silently(sql):
         Notebook(t=narrow_columns()).preview(sql)
 
 
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("sql_type", ["DATE", "TIMESTAMP", "TIMESTAMP_S", "TIMESTAMPTZ", "DATE[]"])
+def test_a_new_date_must_be_within_pythons_years(library, sql_type):
+    def create(text):
+        value = f"['{text}']" if sql_type.endswith("[]") else f"'{text}'"
+        book = Notebook(t=LIBRARIES[library]({"n": [1]}))
+        return book.preview(f"CREATE TABLE u AS SELECT {value}::{sql_type} AS x FROM t")
+
+    for text in ("0001-01-02", "9999-12-31"):
+        assert text in str(create(text)["tables"])
+    for text in ("0001-12-31 (BC)", "10000-01-01", "infinity", "-infinity"):
+        with refused("INEXACT_VALUE", "years go from 1 to 9999"):
+            create(text)
+
+
+def test_new_decimals_and_dates_are_exact_objects_in_pandas_and_the_preview_says_so():
+    book = Notebook(t=pd.DataFrame({"n": pd.array([1, None, -3, 1], "Int64")}))
+    added = "n * 0.50 AS half, DATE '0900-01-02' + n::INT AS day, NULL::DATE AS never"
+    plan = book.preview(f"CREATE OR REPLACE TABLE t AS SELECT *, {added} FROM t")
+    book.apply(plan)
+    frame = book.names["t"]
+    assert list(map(repr, frame.half[:3])) == ["Decimal('0.50')", "None", "Decimal('-1.50')"]
+    assert list(frame.day) == [dt.date(900, 1, 3), None, dt.date(899, 12, 30), dt.date(900, 1, 3)]
+    assert list(frame.never) == [None] * 4
+    assert plan["tables"][0]["notes"] == [
+        "half holds Python Decimals. For floats, cast it to DOUBLE."
+    ]
+
+
 def narrow_columns():
     return pd.DataFrame(
         {
