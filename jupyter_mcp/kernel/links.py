@@ -30,6 +30,12 @@ if TYPE_CHECKING:
 _CALL_METHODS = frozenset({"tools/call", "resources/read", "prompts/get", COMPLETE})
 
 
+def dismiss(peer: Peer) -> None:
+    """Close a link, and say that it is on purpose, so that nobody waits for a restart."""
+    peer.notify("stopping", {})
+    peer.loop.call_soon(peer.close)  # after the notification is written
+
+
 class GatewayLink:
     """The link to one gateway. Its `Peer` calls `received` and `closed`.
 
@@ -108,10 +114,8 @@ class GatewayLinks:
             self.open = tuple(other for other in self.open if other is not link)
 
     def close_all(self) -> None:
-        """Close every link, and say that it is on purpose, so that nobody waits for a restart."""
         for link in self.open:
-            link.peer.notify("stopping", {})
-            self._threads.io_loop.call_soon(link.peer.close)  # after the notification is written
+            dismiss(link.peer)
 
     def broadcast(self, method: str, params: Message) -> None:
         """From any thread, send a notification to every gateway."""

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from jupyter_mcp.errors import UsageError
+from jupyter_mcp.kernel.links import dismiss
 from jupyter_mcp.protocol.link.announcement import Announcement
-from jupyter_mcp.protocol.link.peer import Attach
+from jupyter_mcp.protocol.link.peer import Attach, Peer, Receiver
 from jupyter_mcp.protocol.link.sockets import accept_links, bind
 
 _CHECK_SECONDS = 2
@@ -35,6 +36,7 @@ class LinkListener:
     ) -> None:
         listener, address = bind(instance)
         secret = os.urandom(32).hex()
+        self._attach = attach
         self._folder = folder
         self._lock = threading.Lock()  # so that a renewal cannot follow the withdrawal
         self._is_closed = False
@@ -47,9 +49,15 @@ class LinkListener:
                 f"Hosts could not be told of this notebook: {error}. Set JUPYTER_RUNTIME_DIR to a "
                 "folder of your own, and start Jupyter again."
             ) from None
-        links = accept_links(listener, secret, attach)
+        links = accept_links(listener, secret, self._accept)
         self._accepting = asyncio.run_coroutine_threadsafe(links, loop)
         self._checking = asyncio.run_coroutine_threadsafe(self._check(on_problem_change), loop)
+
+    def _accept(self, peer: Peer) -> Receiver:
+        receiver = self._attach(peer)
+        if self._is_closed:  # the handshake ended before its cancellation could take effect
+            dismiss(peer)
+        return receiver
 
     async def _check(self, on_problem_change: Callable[[], object]) -> None:
         while True:
@@ -71,7 +79,11 @@ class LinkListener:
                 self.problem = None
 
     def close(self) -> None:
-        """Remove the announcement and stop accepting links. Open links stay open."""
+        """Remove the announcement and stop accepting links.
+
+        The caller dismisses the open links, in the same turn of the event loop. In a later turn,
+        a link that has only just opened would already be closed, as if the kernel had died.
+        """
         with self._lock:
             self._is_closed = True
             self._announcement.withdraw(self._folder)

@@ -145,7 +145,6 @@ class Runtime:
         """Stop serving, and end the rights of `--folder`. Functions stay registered."""
         if self._is_listening:
             self.served.granted = []
-            self._close_listener()
             self.threads.run_on_io_loop(self._disconnect())
             patches.uninstall(self.threads.scheduler)
 
@@ -199,6 +198,7 @@ class Runtime:
             self._listener = None
 
     async def _disconnect(self) -> None:
+        self._close_listener()
         self._stop_calls()
         self.links.close_all()
         await self._close_port()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -61,6 +62,18 @@ def test_with_no_notebook_the_host_is_told_how_to_start_one(host):
     assert "%mcp serve" in overview(host)["notes"][0]
     with pytest.raises(RpcError, match="%mcp serve"):
         host.call("who")
+
+
+def test_a_stop_while_the_gateway_connects_is_never_taken_for_a_restart(host, north):
+    north.run("import time, jupyter_mcp\ndef who(): pass")
+    with ThreadPoolExecutor(1) as pool:
+        for step in range(150):
+            code = f"server = jupyter_mcp.serve(who); time.sleep({step % 30 / 1e4}); server.stop()"
+            cell = pool.submit(north.run, code)
+            while not cell.done():
+                overview(host)  # which connects to any new kernel
+            cell.result()
+            wait_for(lambda: not overview(host)["notebooks"])
 
 
 def test_a_host_hears_of_a_new_notebook_without_asking(host, north):
