@@ -32,8 +32,7 @@ class _Worker:
     """One process that runs `png_worker.py`."""
 
     def __init__(self) -> None:
-        import psutil
-
+        """Start the process, and do no more: until this returns, a cancel cannot kill it."""
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("png_worker.py"))],
             stdin=subprocess.PIPE,
@@ -41,6 +40,10 @@ class _Worker:
             stderr=subprocess.STDOUT,
             start_new_session=True,  # Jupyter's Interrupt signals the kernel's whole process group
         )
+
+    def start_reading(self) -> None:
+        import psutil
+
         self._usage = psutil.Process(self._process.pid)
         self._replies: SimpleQueue[dict[str, str]] = SimpleQueue()
         threading.Thread(target=self._read, name="jupyter_mcp charts", daemon=True).start()
@@ -106,21 +109,21 @@ def draw_png(spec: dict[str, Any], seconds: float, most_bytes: float) -> bytes:
         TimeoutError: Drawing took more than `seconds`.
         MemoryError: Drawing took more than `most_bytes`.
     """
+    config = _DEFAULT_SIZE | spec.get("config", {})
     worker = None
     with suppress(IndexError):
         worker = _idle_workers.pop()
-    if worker is None or not worker.is_alive:
-        worker = _Worker()
     try:
-        config = _DEFAULT_SIZE | spec.get("config", {})
+        if worker is None or not worker.is_alive:
+            worker = _Worker()
+            worker.start_reading()
         reply = worker.ask(spec | {"config": config}, seconds, most_bytes)
-    except BaseException:
-        worker.kill()
-        raise
-    if _idle_workers:
-        worker.kill()
-    else:
-        _idle_workers.append(worker)
+        if not _idle_workers:
+            _idle_workers.append(worker)
+            worker = None
+    finally:
+        if worker:
+            worker.kill()
     if "error" in reply:
         raise DrawingError(reply["error"])
     return base64.b64decode(reply["png"])
