@@ -111,6 +111,11 @@ class Author(Workflow):
             if nonce in self._printed and _nonces(str(cell.outputs)) != [nonce]:
                 raise Finding("lost", f"the cell of {nonce} has the outputs {cell.outputs}")
 
+    def call(self, tool, **arguments):
+        if self.is_struck:  # while Jupyter is down, a folder tool rightly starts another server
+            raise Interrupted
+        return super().call(tool, **arguments)
+
     def _open(self):
         if not self._path.exists():
             with suppress(Interrupted):  # a call whose gateway was killed may create it first

@@ -165,5 +165,7 @@ class Leaks:
         for folder in world.folders.values():
             if (kernels := len(processes_in(folder))) != open_notebooks:
                 yield Finding("processes", f"{folder.name} has {kernels} kernels")
-        if (servers := len(world.started_servers())) != (open_notebooks if world.is_long else 0):
-            yield Finding("processes", f"--folder has {servers} servers running")
+        servers = world.started_servers()
+        if len(servers) != (open_notebooks if world.is_long else 0):
+            commands = [server.info["cmdline"] for server in servers]
+            yield Finding("processes", f"--folder has these servers running: {commands}")

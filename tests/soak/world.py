@@ -218,4 +218,5 @@ class World:
 
 def processes_in(folder):
     """The processes that run in `folder`. An orphan keeps its folder when it loses its parent."""
-    return [each for each in psutil.process_iter(["cwd"]) if each.info["cwd"] == str(folder)]
+    processes = psutil.process_iter(["cwd", "cmdline"])
+    return [each for each in processes if each.info["cwd"] == str(folder)]
