@@ -73,7 +73,7 @@ class Audit:
             method=request.method[:200],
             tool=tool[:200] if type(tool) is str else None,
             outcome=outcome,
-            duration=time.monotonic() - request.arrived,
+            duration=time.perf_counter() - request.counted_from,
         )
 
     def refusal(self, outcome: str, caller: str | None = None, address: str | None = None) -> None:

@@ -103,6 +103,8 @@ class Request:
         headers: The HTTP headers that a tool may read.
         release: Closes the connection early. Set only if the host can resume the response.
         arrived: When the request arrived, on the monotonic clock. Deadlines count from then.
+        counted_from: The same moment by `time.perf_counter()`, for the request's duration. On
+            Windows, the other clocks advance only every 16 ms.
         audited: Whether the request is in the audit trail already.
     """
 
@@ -118,6 +120,7 @@ class Request:
     headers: Mapping[str, str] | None = None
     release: Callable[[], None] | None = None
     arrived: float = field(default_factory=time.monotonic)
+    counted_from: float = field(default_factory=time.perf_counter)
     audited: bool = False
 
     @property

@@ -94,6 +94,7 @@ class Call:
     _armed: interrupts.Stoppable | None = None
     _timeout_timer: asyncio.TimerHandle | None = None
     _queued_job: Callable[[], None] | None = None
+    _counted_from = 0.0  # a `perf_counter()`, since Windows' `time()` advances only every 16 ms
     _log_lines = 0
     _progress_reports = 0
     _stage_progress = 0.0
@@ -169,6 +170,7 @@ class Call:
             else:
                 self.record.outcome = "running"
                 self.record.started = now
+                self._counted_from = time.perf_counter()
         if is_late:
             self.finish(TOO_LATE)
             return False
@@ -199,7 +201,7 @@ class Call:
             if not self._advance("finish"):
                 return
         record = self.record
-        record.duration = time.time() - record.started if record.started else 0.0
+        record.duration = time.perf_counter() - self._counted_from if record.started else 0.0
         if isinstance(answer, ToolError):
             record.keep(answer.message, output, traceback)
             record.outcome = answer.code
