@@ -13,6 +13,7 @@ from typing import Any
 
 import duckdb
 
+from jupyter_mcp.data.changes.decimals import make_floats, means_floats
 from jupyter_mcp.data.changes.reports import Report
 from jupyter_mcp.data.changes.scratch_tables import ScratchTable
 from jupyter_mcp.data.changes.statements import as_write
@@ -116,6 +117,8 @@ class OwnSql:
             def fill(zones: Mapping[str, str]) -> None:
                 cursor.execute(create.sql)
                 result.adopt_zones(zones)
+                if means_floats(cursor, statement, tables, words):
+                    make_floats(cursor, result.table)
 
             words = column_words(cursor, statement, tables)
             try:

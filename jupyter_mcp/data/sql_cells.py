@@ -26,9 +26,6 @@ _UNREPEATABLE = re.compile(
     r"|(?:current_(?:date|time|timestamp)|localtime(?:stamp)?|using\s+sample|tablesample)\b"
     r"|age(?=\s*\([^,()]*\))"
 )
-_FILLS_TABLE = re.compile(r"(?i)\b(?:create|insert)\b")
-_SHUFFLES = re.compile(r"(?i)\b(?:group\s+by|select\s+distinct|join|qualify|union(?!\s+all))\b")
-_SORTS = re.compile(r"(?i)\border\s+by\b[^)]*$")
 
 
 @dataclass(frozen=True)
@@ -77,11 +74,3 @@ def unrepeatable(sql: str) -> list[str]:
         for start, _ in duckdb.tokenize(sql)
     )
     return list(dict.fromkeys(" ".join(match[0].lower().split()) for match in found if match))
-
-
-def leaves_order_open(sql: str) -> bool:
-    """Return True if `sql` seems to fill a table with rows whose order DuckDB does not promise."""
-    return any(
-        _FILLS_TABLE.search(part) and _SHUFFLES.search(part) and not _SORTS.search(part[-1000:])
-        for part in sql.split(";")
-    )

@@ -35,7 +35,10 @@ def mcp_sql(shell: InteractiveShell, line: str, cell: str) -> object:
         raise UsageError(f"{MAGIC} cannot read its text: {error}") from None
     shared = current_sharing().data.variables
     if _is_in_effect(shared, kept_id, text):
-        print("This kernel already has this change, so the cell did nothing.")
+        print(
+            "The tables are as this change left them, so the cell did nothing. "
+            "After any edit of those tables, the cell makes the change again."
+        )
         return None
     own = _own_sql(shared)
     own.prepare(options.library)

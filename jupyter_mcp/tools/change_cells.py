@@ -14,7 +14,7 @@ from jupyter_mcp.data.changes.reports import Report
 from jupyter_mcp.data.databases.store import Change, Plan
 from jupyter_mcp.data.sql.names import literal
 from jupyter_mcp.data.sql.parser import tokenized
-from jupyter_mcp.data.sql_cells import ImportSource, leaves_order_open, unrepeatable, write_cell
+from jupyter_mcp.data.sql_cells import ImportSource, unrepeatable, write_cell
 from jupyter_mcp.errors import ToolError
 from jupyter_mcp.kernel.runtime import Runtime
 from jupyter_mcp.kernel.secret_columns import hide_in_text
@@ -102,8 +102,6 @@ class ChangeCells:
             flags += (f"--creates {name}" for name, table in plan.before.items() if not table)
             if words := unrepeatable(text):
                 comments.append(f"Each run may give another result, because of: {', '.join(words)}")
-            if leaves_order_open(text):
-                comments.append("Without ORDER BY, each run may give the rows in another order.")
         file = None
         if len(text) > _LONGEST_IN_A_CELL or _holds_secret(text, plan):
             name = f"{_FILES}/{change.id}.{imported.form if imported else 'sql'}"

@@ -17,6 +17,7 @@ from typing import Any, Literal
 
 from jupyter_mcp.errors import ToolError, UsageError
 from jupyter_mcp.kernel.runtime import Runtime
+from jupyter_mcp.kernel.staleness import only_shows
 from jupyter_mcp.protocol.cells import CellJson
 from jupyter_mcp.protocol.jsonrpc import Message
 from jupyter_mcp.redaction import scrub
@@ -89,11 +90,11 @@ class Keeper:
         return [entry for entry in self.journal.entries if not ids or entry.id in ids]
 
     def has_unkept_code(self, names: frozenset[str]) -> bool:
-        """Return True if `run_python` code that ran in this kernel names one of these variables."""
+        """Return True if `run_python` code that ran in this kernel may have changed a variable."""
         return any(
-            entry.kind == "code" and entry.instance == self._notebook.instance
+            names.intersection(entry.names) and not only_shows(entry.source)
             for entry in self.journal.entries
-            if names.intersection(entry.names)
+            if entry.kind == "code" and entry.instance == self._notebook.instance
         )
 
     def reminder(self) -> str | None:

@@ -11,7 +11,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from IPython.core.inputtransformer2 import TransformerManager
 
-from jupyter_mcp.data.sql_cells import leaves_order_open, read_body, unrepeatable, write_cell
+from jupyter_mcp.data.sql_cells import read_body, unrepeatable, write_cell
 from jupyter_mcp.protocol.auth.tokens import owner_token
 from jupyter_mcp.tools import journal
 from jupyter_mcp.tools.journal import Journal, JournalEntry
@@ -28,7 +28,7 @@ LIBRARIES = ("pd", "pl", "pa")
 LOAD = """import pandas as pd, polars as pl, pyarrow as pa, pickle
 columns = {"id": list(range(12)), "n": [1.5, None, 3.0] * 4, "s": ["a", "b", None] * 4}
 t_pd, t_pl, t_pa = pd.DataFrame(columns), pl.DataFrame(columns), pa.table(columns)"""
-SERVE = "%mcp serve --allow-writes\n%mcp share t_pl t_pd t_pa"
+SERVE = "%mcp serve --allow-writes --allow-exec\n%mcp share t_pl t_pd t_pa"
 FRAMES = "{name: value for name, value in globals().items() if name[:2] == 't_'}"
 COMPARE = f"""
 before, after = pickle.load(open("frames.pickle", "rb")), {FRAMES}
@@ -104,6 +104,12 @@ def test_restart_and_run_all_repeats_random_changes_and_undos(jupyter):
                 changes = call(host, "workspace_history", limit=4)["changes"]
                 free = [each for each in changes if each["undoable"] and "undo_first" not in each]
                 call(host, "workspace_undo", change_id=chance.choice(free)["change_id"])
+        for code, is_mentioned in [("print(t_pd.head())", False), ("t_pd = t_pd[:]", True)]:
+            succeed(host, "run_python", code=code)
+            assert (
+                "run_python" in apply(host, "UPDATE t_pd SET n = -n")["notebook"]
+            ) == is_mentioned
+        kernel.run("%mcp keep --discard")
         kernel.run("%mcp keep --manual")
         waiting = apply(host, "UPDATE t_pl SET n = n - 1")
         assert "%mcp keep" in waiting["notebook"]
@@ -220,9 +226,6 @@ def test_sql_that_would_not_repeat_is_noticed():
         "SELECT NOW (), current_date, 'random()', today, age(a, b) FROM t USING SAMPLE 5 -- uuid()"
     )
     assert unrepeatable(sql) == ["now", "current_date", "using sample"]
-    grouped = "CREATE TABLE a AS SELECT n, rank() OVER (ORDER BY n) FROM t GROUP BY n"
-    assert leaves_order_open(grouped)
-    assert not leaves_order_open(f"{grouped} ORDER BY n")
 
 
 @pytest.mark.parametrize(

@@ -5,15 +5,18 @@
 Categories with an order of their own stay ENUMs in a scratch table, so that they compare and sort
 as they do in the notebook. An ENUM refuses a new category, so such a plan is run a second time with
 text columns: see `NewCategory`.
+
+A statement that combines rows runs on one thread, so that its kept cell gives the same table again.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any, Generic
 
 import duckdb
 
 from jupyter_mcp.data.changes import exactness
+from jupyter_mcp.data.changes.decimals import make_floats, means_floats
 from jupyter_mcp.data.changes.preview_tables import PreviewTables
 from jupyter_mcp.data.changes.scratch_tables import NARROW_ADVICE, ScratchTable, scratch
 from jupyter_mcp.data.changes.statements import Write, as_write, unsupported
@@ -26,7 +29,7 @@ from jupyter_mcp.data.sql.engine import SqlSession
 from jupyter_mcp.data.sql.growth import guard_growth
 from jupyter_mcp.data.sql.names import find, quote
 from jupyter_mcp.data.sql.parser import Statement, parse, tokenized
-from jupyter_mcp.data.sql.plan_checks import check_statement
+from jupyter_mcp.data.sql.plan_checks import ColumnMetadata, check_statement
 from jupyter_mcp.data.sql.references import column_words, missing_table
 from jupyter_mcp.data.sql.rows import Bounds
 from jupyter_mcp.data.sql.unreadable import (
@@ -135,11 +138,18 @@ class Preview(Generic[V]):
                 changed = sum(table.changed_rows() for table in self._scratch_tables.values())
                 self.limits.check("max_changed_rows", changed + self._dropped_rows, NARROW_ADVICE)
 
-    def create(self, name: str, fill: Callable[[], object], notes: Sequence[str] = ()) -> None:
-        """Add the new table `name` to the plan. `fill` must create its scratch table."""
+    def create(
+        self, name: str, fill: Callable[[], Mapping[str, str] | None], notes: Sequence[str] = ()
+    ) -> None:
+        """Add the new table `name` to the plan.
+
+        `fill` must create its scratch table, and may return the time zones of its columns.
+        """
         self.tables.reserve_name(name)
-        fill()
-        self._scratch_tables[name] = ScratchTable(self.cursor, self.limits, name, notes=notes)
+        metadata = ColumnMetadata(zones=fill() or {})
+        self._scratch_tables[name] = ScratchTable(
+            self.cursor, self.limits, name, notes=notes, metadata=metadata
+        )
 
     def _run_statement(self, statement: Statement, write: Write | None) -> None:
         """Run one statement, attaching each table that DuckDB reports as missing and retrying.
@@ -240,7 +250,7 @@ class Preview(Generic[V]):
         """Run the plan checks on `statement`, and return the time zones of its result columns."""
         if statement is None:
             return {}
-        views = [name for name in self.tables.metadata if name not in self.tables.originals]
+        views = self.tables.views()
         metadata = self.tables.metadata | {
             name: scratch_table.metadata for name, scratch_table in self._scratch_tables.items()
         }
@@ -254,15 +264,26 @@ class Preview(Generic[V]):
             self._replace(name, write)
         elif write.verb == "CREATE":
             if name is None or not optional:
-                self.tables.reserve_name(write.table)
-                self._check_readable(write.statement, write)
-                zones = self._check_plan(write.statement)
-                self.create(write.table, lambda: self.cursor.execute(write.statement.sql))
-                self._scratch_tables[write.table].adopt_zones(zones)
+                self.create(write.table, lambda: self._run_create(write, write.table))
         elif name is not None:
             self._write_existing(name, write)
         elif not optional:
             raise self.store.no_such_table(write.table, self.tables.names())
+
+    def _run_create(self, write: Write, name: str) -> Mapping[str, str]:
+        """Run a CREATE TABLE for the scratch table `name`, and return its columns' time zones."""
+        statement = write.statement
+        self._check_readable(statement, write)
+        zones = self._check_plan(statement)
+        head, tail = statement.text(0, write.place), statement.text(write.place + 1)
+        with self.session.on_one_thread():
+            self.cursor.execute(f"{head} {scratch(name)} {tail}")
+        tables = self.tables.visible_names()
+        query = write.creating_query()
+        words = column_words(self.cursor, query, tables) if query else None
+        if means_floats(self.cursor, statement, tables, words):
+            make_floats(self.cursor, scratch(name))
+        return zones
 
     def _replace(self, name: str, write: Write) -> None:
         """Run CREATE OR REPLACE TABLE on the existing table `name`, which the SQL may read."""
@@ -272,16 +293,10 @@ class Preview(Generic[V]):
             return
         if self.tables.takes_shortcuts:
             raise _NeedsWholeTables
-        text = write.statement.text
-        self._check_readable(write.statement, write)
-        zones = self._check_plan(write.statement)
-        self.cursor.execute(
-            f"{text(0, write.place)} {scratch(_REPLACEMENT)} {text(write.place + 1)}"
-        )
+        zones = self._run_create(write, _REPLACEMENT)
         self._drop(self.tables.writable(name, only_samples=True))
-        rename = f"ALTER TABLE {scratch(_REPLACEMENT)} RENAME TO {quote(name)}"
-        self.create(name, lambda: self.cursor.execute(rename), [_REBUILT_NOTE])
-        self._scratch_tables[name].adopt_zones(zones)
+        self.cursor.execute(f"ALTER TABLE {scratch(_REPLACEMENT)} RENAME TO {quote(name)}")
+        self.create(name, lambda: zones, [_REBUILT_NOTE])
 
     def _add_columns(self, name: str, write: Write) -> bool:
         """Run a replacement that only adds columns as ALTERs and UPDATEs, or else return False.
@@ -302,8 +317,10 @@ class Preview(Generic[V]):
         if len({column.lower() for column in result.columns}) < len(result.columns):
             return False  # DuckDB renames a second column of the same name
         added = list(zip(result.columns, result.types, strict=True))[-len(updates) :]
+        as_floats = means_floats(self.cursor, write.statement, [name], self.tables.words)
         for (column, sql_type), update in zip(added, updates, strict=True):
-            alter = f"ALTER TABLE {quote(name)} ADD COLUMN {quote(column)} {sql_type}"
+            declared = "DOUBLE" if sql_type.id == "decimal" and as_floats else sql_type
+            alter = f"ALTER TABLE {quote(name)} ADD COLUMN {quote(column)} {declared}"
             self._write_existing(name, Write(tokenized("ALTER", alter), "ALTER", place=2))
             self._write_existing(name, update)
         return True
@@ -329,9 +346,14 @@ class Preview(Generic[V]):
             self._scratch_tables[scratch_table.name] = self._scratch_tables.pop(name)
         elif write.verb == "ALTER":
             scratch_table.alter(write)
-        elif write.verb == "INSERT":
-            scratch_table.insert(write)
-        elif write.verb == "UPDATE":
-            scratch_table.update(write)
-        else:  # DELETE or TRUNCATE
-            scratch_table.delete(write)
+        else:
+            self._write_rows(scratch_table, write)
+
+    def _write_rows(self, scratch_table: ScratchTable, write: Write) -> None:
+        with nullcontext() if write.is_self_contained() else self.session.on_one_thread():
+            if write.verb == "INSERT":
+                scratch_table.insert(write)
+            elif write.verb == "UPDATE":
+                scratch_table.update(write)
+            else:  # DELETE or TRUNCATE
+                scratch_table.delete(write)

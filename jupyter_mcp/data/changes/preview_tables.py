@@ -122,6 +122,14 @@ class PreviewTables(Generic[V]):
         """Return the names of the tables that exist at this point in the plan."""
         return [*(name for name in self.stored if name not in self.originals), *self.scratch_tables]
 
+    def visible_names(self) -> list[str]:
+        """Return the names of the views and scratch tables that SQL can read at this point."""
+        return [*self.views(), *self.scratch_tables]
+
+    def views(self) -> list[str]:
+        """Return the names of the tables that were attached, and have not been written."""
+        return [name for name in self.metadata if name not in self.originals]
+
     def reserve_name(self, name: str) -> None:
         """Raise unless a new table may take `name`, and make the plan depend on the free name."""
         if existing := find(name, self.names()):

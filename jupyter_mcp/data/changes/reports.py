@@ -3,7 +3,7 @@
 A host gets these reports as tool results. `wording.py` turns them into text for a person.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from duckdb import DuckDBPyConnection as Cursor
@@ -14,11 +14,13 @@ from jupyter_mcp.data.frames.positions import Positions, rowid_in
 from jupyter_mcp.data.sql.names import literal, quote
 from jupyter_mcp.data.sql.rows import SAMPLE_ROWS, sample
 from jupyter_mcp.data.sql.unreadable import UNREADABLE_TYPE
+from jupyter_mcp.system.wording import counted
 
 Report = dict[str, Any]
 
 SAMPLE_COLUMNS = 12
 _CONSTRAINT_WORDS = {"primary", "unique", "check", "null", "references"}
+_NULL_ON_FAILURE = {"try", "try_cast", "try_strptime"}
 _OPPOSITE_ACTIONS = {"created": "dropped", "dropped": "created"}
 _OPPOSITES = {
     prefix + verb: prefix + opposite
@@ -68,7 +70,12 @@ def table_report(scratch_table: ScratchTable, outcome: Outcome, words: Collectio
             for name, column in kept
             if column.is_rewritten
         ],
-        "notes": [*scratch_table.notes, *outcome.notes, *_constraint_notes(outcome, words)],
+        "notes": [
+            *scratch_table.notes,
+            *outcome.notes,
+            *_constraint_notes(outcome, words),
+            *_null_notes(outcome, words),
+        ],
         "samples": _samples(original, outcome, words),
     }
     return report | {key: value for key, value in optional.items() if value}
@@ -144,6 +151,17 @@ def _constraint_notes(outcome: Outcome, words: Collection[str]) -> list[str]:
     if not outcome.cursor.execute(found).fetchall():
         return []
     return ["Keys and constraints hold within this plan only. They are not kept."]
+
+
+def _null_notes(outcome: Outcome, words: Collection[str]) -> Iterator[str]:
+    """Count the NULLs in the written columns, if the SQL turns failed conversions into NULL."""
+    if _NULL_ON_FAILURE.isdisjoint(words):
+        return
+    for column in outcome.columns:
+        if column.name.lower() in words and (column.is_rewritten or column.changed):
+            [(nulls,)] = outcome.new_values(column).aggregate("count(*) - count(#1)").fetchall()
+            if nulls:
+                yield f"{column.name} gets {counted(nulls, 'NULL')}, including failed conversions."
 
 
 def _shown(names: Sequence[str], *preferred: Collection[str]) -> list[str]:

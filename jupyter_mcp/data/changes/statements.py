@@ -16,6 +16,7 @@ _OPENINGS = re.compile(
     r"(?:INSERT INTO|UPDATE|DELETE FROM|TRUNCATE(?: TABLE)?|(?:ALTER|DROP) TABLE(?: IF EXISTS)?"
     r"|CREATE(?: OR REPLACE)? TABLE(?: IF NOT EXISTS)?) "
 )
+_CREATES_TEMPORARY = re.compile(r"CREATE(?: OR REPLACE)? TEMP(?:ORARY)? TABLE ")
 _VERBS = ("INSERT", "UPDATE", "DELETE", "TRUNCATE", "ALTER", "CREATE", "DROP", "MERGE", "COPY")
 _KINDS = ("INSERT", "UPDATE", "DELETE", "ALTER", "CREATE", "DROP", "MULTI")
 _MAY_READ_UNNAMED_COLUMNS = re.compile(
@@ -126,6 +127,11 @@ class Write:
             updates.append(Write(tokenized("UPDATE", sql), "UPDATE", place=1))
         return updates
 
+    def creating_query(self) -> Statement | None:
+        """Return the query of a CREATE TABLE … AS, or None if the statement has none."""
+        at = self.find("AS")
+        return tokenized("SELECT", self.statement.text(at + 1)) if at else None
+
     def type_change(self) -> tuple[str, str, str | None] | None:
         """Return the column, the type and the USING expression of ALTER COLUMN … TYPE.
 
@@ -197,6 +203,8 @@ def as_write(statement: Statement) -> Write | None:
     start = next(verbs, None)
     if start is None and statement.is_query:
         return None
+    if _CREATES_TEMPORARY.match(" ".join(words[:6])):
+        raise unsupported("Leave TEMP out, and DROP the table at the end of the same SQL.")
     opening = None if start is None else _OPENINGS.match(" ".join(words[start : start + 8]))
     if start is None or not opening or statement.kind not in _KINDS:
         raise unsupported(
@@ -204,6 +212,12 @@ def as_write(statement: Statement) -> Write | None:
             f"SELECT can run here, and this is none of them: {statement.text(0)[:80]}"
         )
     write = Write(statement, words[start], start + opening[0].count(" "))
+    _check_clauses(write)
+    return write
+
+
+def _check_clauses(write: Write) -> None:
+    words = [token.word for token in write.statement.tokens]
     if write.rest and write.rest[0].word == ".":
         raise unsupported("Name the table alone, with no schema, and choose with `database`.")
     if write.find("RETURNING"):
@@ -212,4 +226,3 @@ def as_write(statement: Statement) -> Write | None:
         raise unsupported("Give each ALTER TABLE one action.")
     if write.verb == "UPDATE" and ("COLUMNS", "(") in pairwise(words):
         raise unsupported("Name the columns in an UPDATE, in place of COLUMNS(…).")
-    return write

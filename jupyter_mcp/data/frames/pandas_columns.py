@@ -22,6 +22,10 @@ _IMMUTABLE = (*_NULLABLE, "string", "bytes", "date", "datetime", "decimal", "tim
 _MAX_ENUM_CATEGORIES = 1000
 _NATIVE_IN_PANDAS = ("BOOLEAN", "FLOAT", "DOUBLE", "VARCHAR", "INTERVAL")
 _FROM_TEXT: dict[str, Callable[[str], object]] = {"date": date.fromisoformat, "decimal": Decimal}
+_OBJECT_ADVICE = {
+    "date": "holds Python dates. For pandas' .dt and resample, cast it to TIMESTAMP.",
+    "decimal": "holds Python Decimals. For floats, cast it to DOUBLE.",
+}
 
 
 def as_series(values: Any) -> Any:
@@ -165,8 +169,8 @@ def new_series(outcome: Outcome, column: ColumnOutcome) -> Any:
         or relation.types[0].id.startswith(("timestamp", "enum"))
     ):
         return relation.df().iloc[:, 0]
-    if column.is_rewritten and relation.types[0].id == "decimal":  # even for `whole * 1.5`
-        outcome.notes.append(f"{column.name} holds Python Decimals. For floats, cast it to DOUBLE.")
+    if column.is_rewritten and (advice := _OBJECT_ADVICE.get(relation.types[0].id)):
+        outcome.notes.append(f"{column.name} {advice}")
     # `df()` would make floats of decimals, and times of dates.
     if parse := _FROM_TEXT.get(relation.types[0].id):  # with one object for each distinct value
         codes, texts = pd.factorize(relation.project("#1::VARCHAR").df().iloc[:, 0])

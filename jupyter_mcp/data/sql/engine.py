@@ -10,7 +10,8 @@ otherwise locked in the same way.
 import glob
 import re
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import duckdb
@@ -163,6 +164,19 @@ class SqlSession:
                 ) from None
             self.zone = zone
 
+    @contextmanager
+    def on_one_thread(self) -> Iterator[None]:
+        """Run the block's SQL on one thread, so that the same tables always give the same result.
+
+        With several threads, timing decides the order of rows, which of two ties is kept, and the
+        last digits of a sum.
+        """
+        self._database.execute("SET threads = 1")
+        try:
+            yield
+        finally:
+            self._database.execute("RESET threads")
+
     def interrupt(self) -> None:
         self.turns.interrupt()
         with self._cursors_lock:
@@ -196,7 +210,7 @@ def _locked_database(memory: int, files: Collection[str] = ()) -> Cursor:
         SET memory_limit = '{memory}B';
         SET GLOBAL TimeZone = 'UTC';
         {OBJECTS_AS_TEXT};
-        SET allowed_configs = ['TimeZone'];
+        SET allowed_configs = ['TimeZone', 'threads'];
         SET lock_configuration = true;
     """)
     return database

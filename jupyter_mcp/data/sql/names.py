@@ -59,7 +59,10 @@ def find(name: str, names: Collection[str]) -> str | None:
 
 def no_such_table(name: str, names: Collection[str]) -> ToolError:
     choices = f"The tables are: {', '.join(names)}." if names else "There are no tables here."
-    advice = "The tool list_tables, if you have it, shows every database."
+    advice = (
+        "The tool list_tables, if you have it, shows every database. "
+        "The notebook's user can share more with %mcp share NAME."
+    )
     return ToolError(f"There is no shared table {quote(name)}. {choices} {advice}", "NOT_FOUND")
 
 

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal, assert_series_equal
 
+from jupyter_mcp.data.own_sql import OwnSql
 from jupyter_mcp.kernel.interrupts import Cancelled, run_armed
 from support.data import LIBRARIES, Notebook, refused
 
@@ -192,16 +193,59 @@ def test_a_new_date_must_be_within_pythons_years(library, sql_type):
 
 def test_new_decimals_and_dates_are_exact_objects_in_pandas_and_the_preview_says_so():
     book = Notebook(t=pd.DataFrame({"n": pd.array([1, None, -3, 1], "Int64")}))
-    added = "n * 0.50 AS half, DATE '0900-01-02' + n::INT AS day, NULL::DATE AS never"
+    added = "n * 0.5::DECIMAL(3, 2) AS half, DATE '0900-01-02' + n::INT AS day, NULL::DATE AS never"
     plan = book.preview(f"CREATE OR REPLACE TABLE t AS SELECT *, {added} FROM t")
     book.apply(plan)
     frame = book.names["t"]
     assert list(map(repr, frame.half[:3])) == ["Decimal('0.50')", "None", "Decimal('-1.50')"]
     assert list(frame.day) == [dt.date(900, 1, 3), None, dt.date(899, 12, 30), dt.date(900, 1, 3)]
     assert list(frame.never) == [None] * 4
-    assert plan["tables"][0]["notes"] == [
-        "half holds Python Decimals. For floats, cast it to DOUBLE."
+    assert plan["tables"][0]["notes"][:2] == [
+        "half holds Python Decimals. For floats, cast it to DOUBLE.",
+        "day holds Python dates. For pandas' .dt and resample, cast it to TIMESTAMP.",
     ]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize(
+    ("value", "sql_type"),
+    [
+        ("n * 1.5", "DOUBLE"),
+        ("CASE WHEN n > 0 THEN 1.5 END", "DOUBLE"),
+        ("(n * 1.5)::NUMERIC(4, 1)", "DECIMAL"),
+        ("price * 1.5", "DECIMAL"),
+    ],
+)
+def test_a_new_column_has_decimals_only_if_the_sql_names_or_reads_them(library, value, sql_type):
+    book = Notebook(t=LIBRARIES[library]({"n": [1], "price": [Decimal("1.00")]}))
+    book.change(f"CREATE TABLE u AS SELECT {value} AS x FROM t")
+    book.change(f"CREATE OR REPLACE TABLE t AS SELECT *, {value} AS x FROM t")
+    own = OwnSql(book.data.variables)
+    own.prepare()
+    book.names["v"] = own.query(own.as_query(f"SELECT {value} AS x FROM t"))
+    book.data.variables.share("v")
+    for table in "tuv":
+        [[found, number]] = book.rows(f"SELECT typeof(x), x::DOUBLE FROM {table}")
+        assert (found.partition("(")[0], number) == (sql_type, 1.5), table
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "UPDATE t SET n = try_cast(code AS INT)",
+        "ALTER TABLE t ALTER code TYPE INT USING TRY_CAST(code AS INT)",
+        "CREATE TABLE u AS SELECT try(code::INT) AS n FROM t",
+    ],
+)
+def test_a_preview_counts_the_nulls_of_a_conversion_that_may_fail(sql):
+    book = Notebook(t=pd.DataFrame({"code": ["1", "1,5", "x"], "n": pd.array([0, 0, 0], "Int64")}))
+    [report] = book.preview(sql)["tables"]
+    assert any("gets 2 NULLs, including failed conversions" in note for note in report["notes"])
+
+
+def test_a_temporary_table_is_refused_with_another_way():
+    with refused("UNSUPPORTED_SQL", "Leave TEMP out"):
+        Notebook().preview("create or replace temporary table u as select 1")
 
 
 def narrow_columns():

@@ -1,5 +1,6 @@
 """Changes to whole columns and whole tables, under the default limits."""
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -176,6 +177,35 @@ def test_an_edit_of_the_new_frame_reaches_neither_the_old_frame_nor_the_recovery
     assert list(old["kept"]) == [1, 2]
     with refused("STALE_PLAN"):
         book.undo(receipt)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "CREATE TABLE u AS FROM t QUALIFY row_number() OVER (PARTITION BY id % 1000) = 1",
+        "CREATE TABLE u AS SELECT id % 9973 AS k, sum(id / 7) AS total FROM t GROUP BY k",
+        "CREATE TABLE u (k INT); INSERT INTO u SELECT DISTINCT id % 9973 FROM t",
+    ],
+)
+def test_sql_that_leaves_ties_and_order_open_still_repeats(sql):
+    source = pl.DataFrame({"id": np.arange(4 * ROWS)})
+    books = [Notebook(t=source) for _ in range(4)]
+    for book in books:
+        book.change(sql)
+    assert all(book.names["u"].equals(books[0].names["u"]) for book in books)
+
+
+def test_queries_get_their_threads_back_after_a_change_that_fails():
+    book = Notebook(t=pd.DataFrame({"x": ["a"]}))
+
+    def threads(session):
+        return session.cursor.sql("SELECT current_setting('threads')").fetchall()
+
+    with refused("SQL_ERROR"):
+        book.preview("CREATE TABLE u AS SELECT x::INT FROM t")
+    assert (
+        book.data.engine.run(threads) == duckdb.sql("SELECT current_setting('threads')").fetchall()
+    )
 
 
 @pytest.mark.parametrize("constraint", ["primary key", "UNIQUE", "NOT NULL", "CHECK (x > 0)"])

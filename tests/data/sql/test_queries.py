@@ -274,6 +274,8 @@ def test_sql_reaches_nothing_but_the_shared_tables(place, tmp_path):
         f"INSTALL missing FROM '{folder}'",
         f"SELECT load_extension('{folder}/missing')",
         "SET enable_external_access = true",
+        "SET threads = 1000",
+        "PRAGMA threads = 1000",
         "PRAGMA enable_profiling",
         "PRAGMA query_only = false",
         "WITH gone AS (DELETE FROM t RETURNING x) SELECT * FROM gone",
