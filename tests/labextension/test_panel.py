@@ -267,7 +267,7 @@ def test_the_form_shows_progress_outwaits_still_running_and_scrolls_to_a_picture
     tab.kernel.run(
         """
         from jupyter_mcp import Context
-        def draw(ctx: Context):
+        def draw(ctx: Context, top=0, left=0, width=1, height=1):
             import IPython.display, base64
             ctx.progress(1, 4, "drawing")
             while not pathlib.Path("drawn").exists(): time.sleep(0.01)
@@ -278,7 +278,12 @@ def test_the_form_shows_progress_outwaits_still_running_and_scrolls_to_a_picture
     row = tab.unfold("Tools", "draw")
     with tab.page.expect_request(lambda sent: "get_notebook_result" in (sent.post_data or "")):
         row.get_by_role("button", name="Call", exact=True).click()
-        expect(row).to_contain_text("25% drawing")
+        progress = row.get_by_text("25% drawing")
+        expect(progress).to_be_in_viewport(ratio=0.9)
+    tab.section("Hosts")  # which takes height from Served
+    expect(tab.panel.get_by_role("button", name="Install in Codex")).to_be_visible()
+    expect(progress).to_be_in_viewport(ratio=0.9)
+    tab.section("Hosts", opened=False)
     (jupyter.home / "drawn").touch()
     picture = row.get_by_role("img")
     expect(picture).to_have_js_property("naturalHeight", 250)

@@ -18,5 +18,10 @@ export function Disconnected({ tab, server }: { tab?: Tab; server: ServerConnect
   if (!tab?.panel.sessionContext.session?.kernel) {
     return <Note>{value && 'Open a notebook that has a kernel.'}</Note>;
   }
-  return <Note>Connecting to Jupyter Server. If this lasts, run jupyter mcp doctor.</Note>;
+  return (
+    <Note>
+      Connecting to Jupyter Server. If you have just installed jupyter_mcp, restart Jupyter. If this
+      still lasts, run jupyter mcp doctor.
+    </Note>
+  );
 }

@@ -1,8 +1,8 @@
 import React, { HTMLAttributes, useEffect, useRef } from 'react';
 
 /**
- * A block that scrolls into view when it appears. It does so again whenever it grows, as it does
- * when a picture loads, until the user scrolls the section.
+ * A block that scrolls into view when it appears. It does so again whenever it grows, as when a
+ * picture loads, or its section shrinks, as when another one opens, until the user scrolls there.
  */
 export function Revealed(props: HTMLAttributes<HTMLDivElement>) {
   const block = useRef<HTMLDivElement>(null);
@@ -17,6 +17,7 @@ export function Revealed(props: HTMLAttributes<HTMLDivElement>) {
       }
     });
     observer.observe(node);
+    observer.observe(section);
     return () => observer.disconnect();
   }, []);
   return <div ref={block} {...props} />;

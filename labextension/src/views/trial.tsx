@@ -44,7 +44,11 @@ export function Trial({ tab, offer: { name, schema, version } }: { tab: Tab; off
         ))}
       </Form>
       <div aria-live="polite">
-        <Note>{call && !call.result && describeProgress(call.progress)}</Note>
+        {call && !call.result && (
+          <Revealed>
+            <Note>{describeProgress(call.progress)}</Note>
+          </Revealed>
+        )}
         <Note>{call?.result && !result && `${name} has been redefined. Call it again.`}</Note>
         {result && (
           <Revealed>
