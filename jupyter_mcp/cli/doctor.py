@@ -87,6 +87,13 @@ def _advise_command(*words: str) -> str:
     return f"Run: {join(words)}"
 
 
+def _advise_subcommand(*words: str) -> str:
+    """Return the advice to run `jupyter mcp`, which after `pip install --user` may be off PATH."""
+    is_on_path = shutil.which("jupyter-mcp")
+    command = ("jupyter", "mcp") if is_on_path else (sys.executable, "-m", "jupyter_mcp")
+    return _advise_command(*command, *words)
+
+
 def _check_kernels() -> Iterator[_Finding]:
     """Check each installed kernelspec that starts ipykernel."""
     for name, found in sorted(KernelSpecManager().get_all_specs().items()):
@@ -116,10 +123,8 @@ def _check_kernel(name: str, python: list[str]) -> _Finding:
         fact = f"The kernel {name} has jupyter_mcp {version}, not {__version__}."
         return _Finding(fact, _install_advice(python))
     fact = f"The kernel {name} has jupyter_mcp."
-    advice = (
-        None if loads_at_startup == "True" else "In its notebooks, first run: %load_ext jupyter_mcp"
-    )
-    return _Finding(fact, advice, ok=True)
+    advice = "If a notebook does not find %mcp, first run: %load_ext jupyter_mcp"
+    return _Finding(fact, None if loads_at_startup == "True" else advice, ok=True)
 
 
 def _install_advice(python: list[str]) -> str:
@@ -173,8 +178,8 @@ def _check_running_servers() -> Iterator[_Finding]:
                 yield _Finding(
                     f"{subject} lacks the server extension, so it has no panel, no /mcp and no "
                     "cell tools.",
-                    f"In the environment that runs it: pip install {install_source()}\n"
-                    "    Then restart it.",
+                    "If it started before jupyter_mcp was installed, restart it. Otherwise, before "
+                    f"you do:\n    In the environment that runs it: pip install {install_source()}",
                 )
             case _:
                 yield _Finding(f"{subject} did not say whether it has the extension.", ok=True)
@@ -204,7 +209,7 @@ def _check_hosts() -> Iterator[_Finding]:
                 has_findings = True
                 yield finding
     if not has_findings:
-        fix = f"Run ({OTHER_HOSTS}): jupyter mcp install claude-desktop"
+        fix = f"{_advise_subcommand('install', 'claude-desktop')}\n    ({OTHER_HOSTS})"
         yield _Finding("No host has an entry for your notebooks.", fix)
 
 
@@ -230,7 +235,7 @@ def _check_config(host: Host, scope: Scope) -> Iterator[_Finding]:
         if not entry:
             yield _Finding(f"{subject} is switched off.", f"Switch it on in {config.path}")
         elif notebook_here and not Path(entry.cwd or "", notebook_here).exists():
-            fix = _advise_command("jupyter", "mcp", "uninstall", *options, "--name", name)
+            fix = _advise_subcommand("uninstall", *options, "--name", name)
             fact = f"{subject} runs {target.notebook}, which has moved or is gone."
             yield _Finding(fact, f"{fix}\n    Then install it from its new place.")
         else:
@@ -240,7 +245,7 @@ def _check_config(host: Host, scope: Scope) -> Iterator[_Finding]:
             try:
                 yield _Finding(f"{subject} {_try_entry(entry, target, scope)}.", ok=True)
             except UsageError as error:
-                fix = _advise_command("jupyter", "mcp", "install", *options)
+                fix = _advise_subcommand("install", *options)
                 yield _Finding(f"{subject} fails: {error}", fix)
 
 

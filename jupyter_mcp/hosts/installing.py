@@ -13,6 +13,7 @@ from jupyter_mcp.hosts.known import Scope, host_named
 from jupyter_mcp.hosts.obstacles import config_obstacles, entry_obstacles
 from jupyter_mcp.hosts.ours import LAUNCH, Target, our_arguments
 from jupyter_mcp.hosts.remotes import checked_token, record_token_users, store_token
+from jupyter_mcp.protocol.folder import require_jupyter_server
 
 
 def install(
@@ -49,6 +50,10 @@ def install(
     if Target.of(old) == target and isinstance(old.get("env", {}), dict):
         if not (chosen.has_options or target.bridge):
             kept = our_arguments(old) or []
+            if any(word.startswith("--folder") for word in kept):
+                require_jupyter_server(
+                    f"{host_info.title} already has {name!r}, and nothing was changed. Its --folder"
+                )
             if kept != our_arguments(entry):
                 notes.append("It keeps the arguments that it had. Uninstall first to drop them.")
             entry["args"] = [*LAUNCH, *kept]

@@ -13,6 +13,16 @@ from jupyter_mcp.protocol.options import flag_for
 RIGHTS = ("allow_read", "allow_edit", "allow_exec")
 
 
+def require_jupyter_server(subject: str) -> None:
+    """Raise `UsageError` with the fix if this environment cannot serve `--folder`."""
+    if find_spec("jupyter_server") is None:
+        raise UsageError(
+            f"{subject} needs Jupyter Server, which this environment lacks. "
+            "Run `jupyter mcp` from the environment that has Jupyter, or install JupyterLab "
+            f'here: "{sys.executable}" -m pip install jupyterlab'
+        )
+
+
 @dataclass(frozen=True)
 class FolderAccess:
     """A folder, and what a host may do with the notebooks in the folder.
@@ -31,12 +41,7 @@ class FolderAccess:
         path = Path(folder).expanduser().resolve()
         if not folder or not path.is_dir():
             raise UsageError(f'"{folder}" is not a folder. Create it, or name another one.')
-        if find_spec("jupyter_server") is None:
-            raise UsageError(
-                "Opening a folder's notebooks needs Jupyter Server, which this environment lacks. "
-                "Run `jupyter mcp` from the environment that has Jupyter, or install JupyterLab "
-                f'here: "{sys.executable}" -m pip install jupyterlab'
-            )
+        require_jupyter_server("Opening a folder's notebooks")
         return cls(path, frozenset(right for right in RIGHTS if rights.get(right)))
 
     def allows(self, tool: str) -> bool:

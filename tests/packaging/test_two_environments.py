@@ -66,6 +66,15 @@ def test_with_the_package_in_both_jupyter_serves_and_edits(home):
         assert f"{server.url}mcp" in run(home, kernel, "jupyter_mcp", *invitation)
 
 
+def test_the_kernels_environment_does_not_take_over_an_entry_that_needs_jupyters(home):
+    jupyter, kernel = wheel_python("jupyter-server"), wheel_python()
+    run(home, jupyter, "jupyter_mcp", "install", "cursor", "--folder", ".")
+    before = HOSTS["cursor"].file().read_bytes()
+    refusal = run(home, kernel, "jupyter_mcp", "install", "cursor")
+    assert "nothing was changed. Its --folder needs Jupyter Server" in refusal
+    assert HOSTS["cursor"].file().read_bytes() == before
+
+
 def test_if_only_the_kernel_has_it_stdio_works_and_jupyter_is_named(home, lacking):
     kernel = wheel_python()
     audit = home / "audit.jsonl"
@@ -103,9 +112,12 @@ def test_after_pip_install_user_the_advice_makes_the_magics_work(
     link.write_text(str(packages))
     printed = run(home, python, "pip", "install", "--user", "--no-deps", "--no-index", wheel())
     assert "Successfully installed" in printed
-    assert "first run: %load_ext jupyter_mcp" in run(home, python, "jupyter_mcp", "doctor")
-
     monkeypatch.setattr(sys, "executable", str(python))
+    monkeypatch.setenv("PATH", str(python.parent))  # without the user's scripts
+    report = run(home, python, "jupyter_mcp", "doctor")
+    assert "first run: %load_ext jupyter_mcp" in report
+    assert " -m jupyter_mcp install claude-desktop" in report
+
     by_hand = start_kernel()
     assert "not found" in by_hand.attempt("%mcp help").text
     by_hand.run("%load_ext jupyter_mcp")
