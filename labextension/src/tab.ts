@@ -6,8 +6,9 @@ import { Signal } from '@lumino/signaling';
 
 import { approve } from './approval';
 import { editCell, readCells, runCells } from './cells';
-import { Channel, Handlers } from './channel';
+import { Channel, Handlers, Refusal } from './channel';
 import { Endpoint } from './endpoint';
+import { waitForIOPub } from './iopub';
 import { readStopped } from './kernel';
 import { Activity, Requests, State } from './protocol';
 
@@ -35,6 +36,7 @@ export class Tab {
   private address = '';
   private endpoint: string | null = null;
   private watcher: object | null = null;
+  private heardWatcher: object | null = null; // `watcher` when IOPub was last known to work
 
   constructor(
     readonly panel: NotebookPanel,
@@ -129,13 +131,28 @@ export class Tab {
     return {
       'cells/read': params => readCells(this.panel, params),
       'cells/edit': (params, _, done) => editCell(this.panel, params, done),
-      'cells/run': (params, cancelled) => runCells(this.panel, params, cancelled),
+      'cells/run': async (params, cancelled) => {
+        await this.hearKernel();
+        return runCells(this.panel, params, cancelled);
+      },
       'tab/approve': approve,
       'tab/save': () => this.panel.context.save(),
       // After an interrupted `input()`, the tab would wait for the answer and run no more cells.
       'tab/interrupted': () => this.panel.sessionContext.session?.kernel?.removeInputGuard(),
       'tab/serving': ({ endpoint }: { endpoint: string | null }) => void this.watch(endpoint),
     };
+  }
+
+  /** Make sure of IOPub once each time that a kernel begins to serve, as it does after a restart. */
+  private async hearKernel(): Promise<void> {
+    const { watcher } = this;
+    const kernel = this.panel.sessionContext.session?.kernel;
+    if (kernel && this.heardWatcher !== watcher) {
+      await waitForIOPub(kernel).catch(() => {
+        throw new Refusal('CANCELLED', 'The kernel restarted or ended, so no cell ran.');
+      });
+      this.heardWatcher = watcher;
+    }
   }
 
   private onConnectionChange(open: boolean): void {

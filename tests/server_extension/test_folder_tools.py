@@ -30,6 +30,14 @@ DECLINE = {"action": "decline"}
 SLOW_EXIT = """import atexit, pathlib, time
 atexit.register(time.sleep, {seconds})
 atexit.register(pathlib.Path("exiting").touch)"""
+# While the file exists, Jupyter Server's new IOPub sockets are slow to find a restarted kernel.
+SLOW_IOPUB = """
+import os, zmq
+def connect(socket, address, connect=zmq.Socket.connect):
+    if socket.type == zmq.SUB and os.path.exists("slow-iopub"):
+        socket.reconnect_ivl = 2000
+    return connect(socket, address)
+zmq.Socket.connect = connect"""
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +49,7 @@ def jupyter(tmp_path_factory):
     settings += "c.MCPGateway.folder_max_kernels = 2"
     # However slow the machine, a host that declines has done so at once.
     settings += "\nfrom jupyter_mcp.kernel import forms\nforms._READING_SECONDS = 3600"
-    (home / ".jupyter/jupyter_server_config.py").write_text(settings)
+    (home / ".jupyter/jupyter_server_config.py").write_text(settings + SLOW_IOPUB)
     argv = [sys.executable, "-c", BARE_KERNEL, "-f", "{connection_file}"]
     spec = {"argv": argv, "display_name": "Bare", "language": "python"}
     (home / ".local/share/jupyter/kernels/bare/kernel.json").write_text(json.dumps(spec))
@@ -319,6 +327,19 @@ def test_the_tab_is_asked_before_a_kernel_of_the_users_restarts(jupyter, folder,
     assert "NameError" in refusal(host, "run_python", code="unsaved", notebook="mine")
     assert saved_cells(path)["a"].execution_count == 1
     jupyter.api.delete(f"api/sessions/{sessions(jupyter)['analysis/mine.ipynb']['id']}")
+
+
+def test_a_tab_runs_no_cell_until_it_hears_the_restarted_kernel(jupyter, folder, host, open_tab):
+    write_notebook(folder / "late.ipynb", a="print(6 * 7)")
+    succeed(host, "open_notebook", path="late.ipynb")
+    (jupyter.home / "slow-iopub").touch()
+    open_tab("analysis/late.ipynb")
+    wait_for(lambda: "selected" in succeed(host, "read_notebook", notebook="late"))  # by the tab
+    succeed(host, "run_cells", all=True, notebook="late")
+    (jupyter.home / "slow-iopub").unlink()
+    assert "Ran 1 code cell" in succeed(host, "restart_notebook", run_all=True, notebook="late")
+    assert saved_cells(folder / "late.ipynb")["a"].outputs[0].text == "42\n"
+    jupyter.api.delete(f"api/sessions/{sessions(jupyter)['analysis/late.ipynb']['id']}")
 
 
 def test_without_jupyter_server_the_error_says_what_to_install(monkeypatch):
