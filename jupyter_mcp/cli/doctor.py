@@ -178,8 +178,8 @@ def _check_running_servers() -> Iterator[_Finding]:
                 yield _Finding(
                     f"{subject} lacks the server extension, so it has no panel, no /mcp and no "
                     "cell tools.",
-                    "If it started before jupyter_mcp was installed, restart it. Otherwise, before "
-                    f"you do:\n    In the environment that runs it: pip install {install_source()}",
+                    "Restart it. If that does not help, install the package and restart it again.\n"
+                    f"    In the environment that runs it: pip install {install_source()}",
                 )
             case _:
                 yield _Finding(f"{subject} did not say whether it has the extension.", ok=True)
