@@ -200,9 +200,10 @@ def test_new_decimals_and_dates_are_exact_objects_in_pandas_and_the_preview_says
     assert list(map(repr, frame.half[:3])) == ["Decimal('0.50')", "None", "Decimal('-1.50')"]
     assert list(frame.day) == [dt.date(900, 1, 3), None, dt.date(899, 12, 30), dt.date(900, 1, 3)]
     assert list(frame.never) == [None] * 4
-    assert plan["tables"][0]["notes"][:2] == [
+    assert plan["tables"][0]["notes"] == [
         "half holds Python Decimals. For floats, cast it to DOUBLE.",
         "day holds Python dates. For pandas' .dt and resample, cast it to TIMESTAMP.",
+        "never holds Python dates. For pandas' .dt and resample, cast it to TIMESTAMP.",
     ]
 
 
