@@ -90,7 +90,7 @@ class Keeper:
         return [entry for entry in self.journal.entries if not ids or entry.id in ids]
 
     def has_unkept_code(self, names: frozenset[str]) -> bool:
-        """Return True if `run_python` code that ran in this kernel may have changed a variable."""
+        """Return True if `run_python` code in this kernel may have changed one of these names."""
         return any(
             names.intersection(entry.names) and not only_shows(entry.source)
             for entry in self.journal.entries

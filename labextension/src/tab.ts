@@ -36,7 +36,8 @@ export class Tab {
   private address = '';
   private endpoint: string | null = null;
   private watcher: object | null = null;
-  private heardWatcher: object | null = null; // `watcher` when IOPub was last known to work
+  /** The value of `watcher` at the last check of IOPub. A restart makes a new `watcher`. */
+  private watcherAtIOPubCheck: object | null = null;
 
   constructor(
     readonly panel: NotebookPanel,
@@ -132,7 +133,7 @@ export class Tab {
       'cells/read': params => readCells(this.panel, params),
       'cells/edit': (params, _, done) => editCell(this.panel, params, done),
       'cells/run': async (params, cancelled) => {
-        await this.hearKernel();
+        await this.checkIOPub();
         return runCells(this.panel, params, cancelled);
       },
       'tab/approve': approve,
@@ -143,15 +144,15 @@ export class Tab {
     };
   }
 
-  /** Make sure of IOPub once each time that a kernel begins to serve, as it does after a restart. */
-  private async hearKernel(): Promise<void> {
+  /** Wait until the kernel's output reaches this tab, unless that was checked since it began to serve. */
+  private async checkIOPub(): Promise<void> {
     const { watcher } = this;
     const kernel = this.panel.sessionContext.session?.kernel;
-    if (kernel && this.heardWatcher !== watcher) {
+    if (kernel && this.watcherAtIOPubCheck !== watcher) {
       await waitForIOPub(kernel).catch(() => {
         throw new Refusal('CANCELLED', 'The kernel restarted or ended, so no cell ran.');
       });
-      this.heardWatcher = watcher;
+      this.watcherAtIOPubCheck = watcher;
     }
   }
 

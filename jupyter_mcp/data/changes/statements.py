@@ -212,12 +212,12 @@ def as_write(statement: Statement) -> Write | None:
             f"SELECT can run here, and this is none of them: {statement.text(0)[:80]}"
         )
     write = Write(statement, words[start], start + opening[0].count(" "))
-    _check_clauses(write)
+    _check_clauses(write, words)
     return write
 
 
-def _check_clauses(write: Write) -> None:
-    words = [token.word for token in write.statement.tokens]
+def _check_clauses(write: Write, words: list[str]) -> None:
+    """Raise `ToolError` for a clause that a preview could not follow, in a supported statement."""
     if write.rest and write.rest[0].word == ".":
         raise unsupported("Name the table alone, with no schema, and choose with `database`.")
     if write.find("RETURNING"):
